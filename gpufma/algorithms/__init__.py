@@ -1,0 +1,1 @@
+"""Accurate arithmetic, written once on top of the primitives."""

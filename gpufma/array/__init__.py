@@ -1,0 +1,1 @@
+"""Array, the public operations and kernels: the path of a call."""

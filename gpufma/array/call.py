@@ -1,0 +1,282 @@
+"""Runs a traced program on a call's operands: shapes, device, `out=` and the result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpufma import blocks, selection
+from gpufma.array.array import Array
+from gpufma.array.operands import from_host, refuse_masked
+from gpufma.codegen.layout import layout_of
+from gpufma.device import HOST, Device
+from gpufma.formats import ELEMENT_TYPES, FLOAT64, MASK, Bits, Shape, Type, as_bits
+from gpufma.host import costs
+from gpufma.program.graph import Program
+from gpufma.program.scalars import scalar_bits
+from gpufma.program.slicing import needs_slicing
+from gpufma.program.structure import Pair, children, rebuild
+from gpufma.program.tracing import Table, Traced, Value
+
+DeviceSpec: TypeAlias = Device | str | int | None
+
+_broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)
+
+
+class Operands:
+    """A call's arguments. Each of `values` is bits, an Array or a Python number."""
+
+    __slots__ = ("arrays", "kinds", "shapes", "values")
+
+    def __init__(self, arguments: Sequence[Any]) -> None:
+        self.kinds: list[Any] = []
+        self.values: list[Any] = []
+        self.shapes: list[Shape] = []
+        self.arrays: list[Array] = []
+        for argument in arguments:
+            self._add(argument, self.shapes)
+
+    def _add(self, value: Any, shapes: list[Shape]) -> None:
+        kind: Any = type(value)
+        if kind is Array:
+            kind = value.type
+            self.arrays.append(value)
+            shapes.append(value.data.shape)
+        elif kind is Table:
+            self._add(value.data, [])
+            self.kinds[-1] = Table(self.kinds[-1])
+            return
+        elif kind is Value:
+            raise ValueError("a traced value is used after its kernel returned")
+        elif kind is not np.ndarray and _is_python_number(value):
+            kind = float if isinstance(value, float) else int
+        else:
+            value, kind = from_host(value)
+            shapes.append(value.shape)
+        self.kinds.append(kind)
+        self.values.append(value)
+
+
+def _is_python_number(value: Any) -> bool:
+    """A NumPy integer passes as a loop's count, and is refused where it meets arithmetic."""
+    if isinstance(value, np.generic):
+        return isinstance(value, np.integer)
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def broadcast(shapes: Sequence[Shape]) -> Shape:
+    if shapes and shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
+    try:
+        return _broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(
+            f"shapes {', '.join(map(str, shapes))} do not broadcast; aligned on the right, "
+            "lengths must be equal or 1"
+        ) from None
+
+
+def feed(traced: Traced, values: Sequence[Any]) -> list[Any]:
+    """The program's inputs."""
+    computed: list[Bits] = []
+    if traced.prelude is not None:
+        scalars = [
+            np.array(scalar_bits(values[k], FLOAT64), np.uint64) for k in traced.prelude_arguments
+        ]
+        computed = [np.empty((), element.bits) for element in traced.prelude.output_types]
+        HOST.run(traced.prelude, scalars, computed)
+    inputs = []
+    for origin, position, element, use in traced.feeds:
+        if origin == "array":
+            inputs.append(values[position])
+        elif element is MASK:
+            inputs.append(computed[position])
+        else:
+            number = position
+            if origin != "count":
+                number = (
+                    values[position] if origin == "scalar" else computed[position].view("f8").item()
+                )
+            inputs.append(np.array(scalar_bits(number, element, use), element.bits))
+    return inputs
+
+
+def targets_of(out: Any, result: Any) -> list[Any]:
+    """The arrays of `out`, one for each leaf of `result`, checked against its type."""
+    parts = children(result)
+    if isinstance(out, tuple) and len(out) == 1 and not isinstance(result, tuple | list):
+        (out,) = out
+    if parts is not None:
+        given = children(out)
+        if (
+            given is None
+            or len(given) != len(parts)
+            or isinstance(out, Pair) != isinstance(result, Pair)
+        ):
+            wanted = (
+                type(result).__name__
+                if isinstance(result, Pair)
+                else f"tuple of {len(parts)} arrays"
+            )
+            raise TypeError(f"out must be a {wanted}, like the result")
+        return [target for pair in zip(given, parts) for target in targets_of(*pair)]
+    refuse_masked(out)
+    if isinstance(out, Array):
+        out.check_writable()
+    elif not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array or an Array, not {type(out).__name__}")
+    elif not out.flags.writeable:
+        raise ValueError("out is read-only; pass a writable array")
+    if (
+        ELEMENT_TYPES.get(out.dtype if out.dtype.isnative else out.dtype.newbyteorder())
+        is not result
+    ):
+        raise TypeError(
+            f"out is {out.dtype}, but the result is {result.dtype}, and storing it could round twice; "
+            f"pass an out of {result.dtype}, or convert the operands with gpufma.astype"
+        )
+    return [out]
+
+
+def home_of(arrays: Sequence[Array], targets: Sequence[Any], spec: DeviceSpec) -> Device | None:
+    """The device that is named, or else that of the Arrays."""
+    device = None if spec is None else selection.get_device(spec)
+    written = [target for target in targets if isinstance(target, Array)]
+    for array in written if device else (*arrays, *written):
+        device = device or array.device
+        if array.device.memory is not device.memory:
+            raise ValueError(
+                f"this call has an Array on {array.device} but runs on {device}; "
+                "move it with .to_device()"
+            )
+    return device
+
+
+def _overlap(x: Bits, y: Bits) -> bool:
+    try:
+        return np.may_share_memory(x, y) and np.shares_memory(x, y, max_work=1000)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _protected(program: Program, inputs: list[Any], outputs: Sequence[Any]) -> list[Any]:
+    """The inputs, with a copy of each one that an output could overwrite before it is read."""
+    for output in outputs:
+        for k, x in enumerate(inputs):
+            if isinstance(x, np.ndarray) and isinstance(output, np.ndarray) and _overlap(x, output):
+                layouts = [(y.ctypes.data, y.shape, y.strides, y.itemsize) for y in (x, output)]
+                if layouts[0] != layouts[1] or k in program.tables:
+                    inputs[k] = x.copy()
+    return inputs
+
+
+def _check_distinct(targets: Sequence[Any]) -> None:
+    memories = [t.data if isinstance(t, Array) else t for t in targets]
+    for k, x in enumerate(memories):
+        for y in memories[:k]:
+            if isinstance(x, np.ndarray) != isinstance(y, np.ndarray):
+                continue
+            if _overlap(x, y) if isinstance(x, np.ndarray) else x.buffer.raw is y.buffer.raw:
+                raise ValueError("two arrays of out overlap; give each result its own")
+
+
+def _simplified(array: Bits) -> Bits:
+    """Without expanded axes, and 0-d if one element is left."""
+    array = blocks.unexpanded(array)
+    return array.reshape(()) if array.size == 1 else array
+
+
+def _run_numpy(
+    program: Program, inputs: list[Any], targets: Sequence[Any], shape: Shape, device: Device | None
+) -> list[Any]:
+    """Walks in the order of the first full operand's memory; a new result has that order too."""
+    types = program.output_types
+    outputs = [as_bits(np.asarray(target), element) for target, element in zip(targets, types)]
+    if outputs:
+        inputs = _protected(program, inputs, outputs)
+    order = None
+    if len(shape) > 1:
+        full = next((x for x in (*inputs, *outputs) if x.shape == shape), None)
+        if full is not None and not full.flags.c_contiguous:
+            order = blocks.memory_order(full)
+            inputs = [
+                x if k in program.tables else blocks.transposed(x, order)
+                for k, x in enumerate(inputs)
+            ]
+            outputs = [x.transpose(order) for x in outputs]
+            shape = tuple(shape[axis] for axis in order)
+    outputs = outputs or [np.empty(shape, element.bits) for element in types]
+    size = outputs[0].size
+    if size:
+        device = device or selection.for_numpy(size, costs.passes(program, inputs), program.arrays)
+        device.run(program, inputs, outputs)
+    if order is not None:
+        outputs = [x.transpose(np.argsort(order)) for x in outputs]
+    return [x.view(t.dtype) if shape else x.view(t.dtype)[()] for x, t in zip(outputs, types)]
+
+
+def _run_resident(
+    program: Program, inputs: list[Any], targets: Sequence[Any], shape: Shape, device: Device
+) -> list[Array]:
+    results = [
+        target if isinstance(target, Array) else Array.allocate(shape, element, device)
+        for target, element in zip(targets or program.outputs, program.output_types)
+    ]
+    data = [x.to_device(device).data if isinstance(x, Array) else x for x in inputs]
+    outputs = [result.data for result in results]
+    if math.prod(shape):
+        device.run(program, _protected(program, data, outputs) if targets else data, outputs)
+    for target, result in zip(targets, results):
+        store(result, target)
+    return results
+
+
+def store(result: Array, target: Any) -> None:
+    """Download into an `out` that is NumPy's."""
+    if target is not result:
+        result.device.download(result.data, as_bits(np.asarray(target), result.type))
+
+
+def run(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
+    program, shape = traced.program, broadcast(operands.shapes)
+    targets = [] if out is None else targets_of(out, traced.result)
+    if targets:
+        wanted, shape = shape, targets[0].shape
+        if any(t.shape != shape for t in targets) or not _broadcasts_to(wanted, shape):
+            shapes = ", ".join(str(target.shape) for target in targets)
+            raise ValueError(f"out has shape {shapes}, but the result has shape {wanted}")
+        _check_distinct(targets)
+    inputs = feed(traced, operands.values)
+    for k, x in enumerate(inputs):
+        if type(x) is np.ndarray and (x.size == 1 or 0 in x.strides) and k not in program.tables:
+            inputs[k] = _simplified(x)
+    resident = operands.arrays or any(isinstance(target, Array) for target in targets)
+    device = home_of(operands.arrays, targets, spec) if resident or spec is not None else None
+    results: Sequence[Any]
+    if device and resident:
+        results = _run_resident(program, inputs, targets, shape, device)
+    else:
+        results = _run_numpy(program, inputs, targets, shape, device)
+    if isinstance(traced.result, Type):
+        return (targets or results)[0]
+    return out if isinstance(out, Pair) else rebuild(traced.result, iter(targets or results))
+
+
+def _broadcasts_to(shape: Shape, target: Shape) -> bool:
+    return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1]))
+
+
+def source(traced: Traced, operands: Operands, spec: DeviceSpec) -> str:
+    """The shader for a call."""
+    inputs = [
+        x if isinstance(x, Array) or k in traced.program.tables else _simplified(x)
+        for k, x in enumerate(feed(traced, operands.values))
+    ]
+    device = home_of(operands.arrays, [], spec) or selection.get_device()
+    shapes = [x.shape if isinstance(x, Array) or x.ndim else None for x in inputs]
+    layout, _ = layout_of(traced.program, shapes, broadcast(operands.shapes))
+    return device.source(traced.program, layout, needs_slicing(traced.program, inputs))

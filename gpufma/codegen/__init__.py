@@ -1,0 +1,1 @@
+"""Programs to WGSL text. Pure: nothing here touches a device."""

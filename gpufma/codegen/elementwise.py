@@ -1,0 +1,151 @@
+"""The complete shader for a program, its plans and the layout of its operands."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gpufma.codegen import library
+from gpufma.codegen.inline import inline
+from gpufma.codegen.layout import Layout
+from gpufma.codegen.operations import instructions, value_type, variant_of
+from gpufma.codegen.packets import Operand
+from gpufma.codegen.plans import Plans
+from gpufma.codegen.steps import table_driven
+from gpufma.codegen.templates import Binding, Shader, numbered, render
+from gpufma.formats import Bits, Format
+from gpufma.program.graph import LEAVES, Program
+
+# Instruction counts that drivers compile in about a second.
+_VECTOR_LIMIT = 6_000
+_INLINE_LIMIT = 8_000
+_INLINE_LIMIT_PER_OPERATION = 18
+_CAREFUL_INLINE_LIMIT = 1_000
+
+
+class KernelShader(NamedTuple):
+    shader: Shader
+    lanes: int
+    bindings: tuple[tuple[str, int], ...]  # ("in", k), ("out", k), ("state", 0) or ("steps", 0)
+    steps: Bits | None
+    state_words: int  # for each packet
+    hardware_formats: tuple[Format, ...]
+
+
+def _careful(program: Program, table: bool) -> tuple[str, Bits | None]:
+    """The emulated function of one element, and its table of steps."""
+
+    def load(k: int, lane: int) -> str:
+        return f"x{k}"
+
+    body, steps = table_driven(program, load) if table else (inline(program, {}, 1, load), None)
+    members = [f"    out{k}: {value_type(t)}," for k, t in enumerate(program.output_types)]
+    parameters = ", ".join(
+        f"x{k}: {value_type(node.type)}"
+        for k, node in enumerate(program.inputs)
+        if node.op == "input"
+    )
+    lines = [
+        *("struct Element {", *members, "}", ""),
+        f"fn careful({parameters}) -> Element {{",
+        *(f"    {line}" for line in body.lines),
+        f"    return Element({', '.join(result for (result,) in body.results)});",
+        "}",
+    ]
+    return "\n".join(lines), steps
+
+
+def _lanes(program: Program, layout: Layout, size: int) -> tuple[int, bool]:
+    """Elements for each invocation, and whether straight-line code for them compiles in time."""
+    stored = [
+        n.type for n, how in zip(program.inputs, layout.access) if how not in ("uniform", "table")
+    ]
+    sizes = [element.itemsize for element in (*stored, *program.output_types)]
+    fewest = max(4 // min(sizes), 1)
+    lanes = max(16 // max(sizes), 4)
+    if program.loops or size > _CAREFUL_INLINE_LIMIT:
+        lanes = 4  # as the step budget assumes
+    while lanes > fewest and lanes * size > _VECTOR_LIMIT:
+        lanes //= 2
+    operations = sum(node.op not in LEAVES for node in program.nodes)
+    return lanes, lanes * size <= max(_INLINE_LIMIT, _INLINE_LIMIT_PER_OPERATION * operations)
+
+
+def _operands(program: Program, layout: Layout, lanes: int) -> tuple[list[Operand], list[Operand]]:
+    inputs, saved, first_word = [], [], 0
+    for k, (node, how) in enumerate(zip(program.inputs, layout.access)):
+        if how == "saved":
+            saved.append(Operand(f"in{k}", node.type, how, lanes, "state", first_word))
+            inputs.append(saved[-1])
+            first_word += saved[-1].word_count
+        elif how.startswith("out"):
+            inputs.append(Operand(f"in{k}", node.type, "dense", lanes, how))
+        else:
+            inputs.append(Operand(f"in{k}", node.type, how, lanes, f"in{k}"))
+    own = program.output_types[: len(program.outputs) - len(saved)]
+    outputs = [Operand(f"out{k}", t, "dense", lanes, f"out{k}") for k, t in enumerate(own)]
+    outputs += [
+        Operand(f"out{k}", old.type, "saved", lanes, "state", old.first_word)
+        for k, old in enumerate(saved, len(own))
+    ]
+    return inputs, outputs
+
+
+def kernel_shader(
+    program: Program, plans: Plans, layout: Layout, *, barriers: bool = True
+) -> KernelShader:
+    lanes, inlined = _lanes(program, layout, instructions(program, plans))
+    inputs, outputs = _operands(program, layout, lanes)
+    hardware = tuple(
+        fmt
+        for fmt in program.formats
+        if inlined
+        and any(n.type is fmt and variant_of(n, plans) != "emulated" for n in program.nodes)
+    )
+    fast: list[str] = []
+    for output in outputs:
+        output.words = ["0u"] * output.word_count
+    if inlined:
+        fast, results = inline(program, plans, lanes, lambda k, lane: inputs[k].lane(lane))
+        for output, values in zip(outputs, results):
+            output.pack(values)
+    careful, steps = "", None
+    if not inlined or any(plans[fmt].guards for fmt in hardware):
+        careful, steps = _careful(program, instructions(program, {}) > _CAREFUL_INLINE_LIMIT)
+
+    bindings = {
+        x.buffer: Binding(x.buffer, x.element if x.access == "dense" else "u32")
+        for x in inputs
+        if x.buffer == x.name and x.access != "uniform"
+    }
+    bindings |= {x.buffer: Binding(x.buffer, x.element, writable=True) for x in outputs}
+    if steps is not None:
+        bindings["steps"] = Binding("steps", "vec4<u32>")
+    strided = [x for x in inputs if x.access == "strided"]
+    parameters = ["zero", "packets"]
+    if strided:
+        parameters += ["first", *numbered("length", layout.rank)]
+    for x in inputs:
+        if x.access == "strided":
+            parameters += numbered(f"{x.name}_stride", layout.rank)
+        elif x.access == "uniform":
+            parameters += [x.name, f"{x.name}_high"][: x.type.words]
+
+    text = render(
+        "entry/elementwise.wgsl",
+        parameters=parameters,
+        bindings=bindings.values(),
+        inputs=inputs,
+        outputs=outputs,
+        strided=strided,
+        rank=layout.rank,
+        lanes=lanes,
+        uses_hardware=bool(hardware) and barriers,
+        fast=fast,
+        careful=careful,
+    )
+    writable = tuple(binding.writable for binding in bindings.values())
+    shader = Shader(library.link(text, plans, barriers=barriers), tuple(parameters), writable)
+    state_words = sum(x.word_count for x in inputs if x.access == "saved")
+    stems = [name.rstrip("0123456789") for name in bindings]
+    roles = tuple((stem, int(name[len(stem) :] or 0)) for stem, name in zip(stems, bindings))
+    return KernelShader(shader, lanes, roles, steps, state_words, hardware)

@@ -1,0 +1,103 @@
+"""The WGSL for one operation, and roughly how many instructions it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpufma.codegen.plans import EMULATED, Plans
+from gpufma.codegen.templates import bits_type, literal
+from gpufma.formats import INDEX, MASK, Format, Rounding, Type
+from gpufma.program.graph import ROUNDED, Node, Program
+
+FUSABLE = frozenset({"fma", "add", "subtract", "multiply"})
+
+_PLAIN = {
+    "where": "select({2}, {1}, {0})",
+    "and": "{0} & {1}",
+    "or": "{0} | {1}",
+    "xor": "{0} != {1}",
+    "not": "!{0}",
+    "carry": "{0}",
+    "result": "{0}",
+}
+# For one word and for two.
+_INSTRUCTIONS = {
+    "emulated": (130, 380),
+    "widened": (35, 35),
+    "native": (8, 16),
+    "divide": (150, 450),
+    "sqrt": (170, 420),
+    "convert": (60, 110),
+    **dict.fromkeys(("floor", "rint", "fmin", "fmax"), (22, 45)),
+    **dict.fromkeys(("less", "less_equal", "equal"), (14, 26)),
+}
+
+
+def value_type(element: Type) -> str:
+    return "bool" if element is MASK else bits_type(element)
+
+
+def constant(bits: int, element: Type) -> str:
+    return str(bool(bits)).lower() if element is MASK else literal(bits, element)
+
+
+def variant_of(node: Node, plans: Plans) -> str:
+    """The variant that computes a node."""
+    if node.op not in FUSABLE or not isinstance(node.type, Format):
+        return "emulated"
+    variant = plans.get(node.type, EMULATED).variant
+    if node.attr != Rounding.NEAREST_EVEN:
+        return "emulated" if variant == "native" else variant
+    # The driver's own + and * need no widening.
+    return (
+        "native" if variant == "widened" and node.type.width > 16 and node.op != "fma" else variant
+    )
+
+
+def instructions(program: Program, plans: Plans) -> int:
+    total = 0
+    for node in program.nodes:
+        kind = variant_of(node, plans) if node.op in FUSABLE else node.op
+        words = max((program.nodes[k].type.words for k in node.args), default=1)
+        total += _INSTRUCTIONS.get(kind, (1, 2))[max(words, node.type.words) - 1]
+    return total
+
+
+def fma_operands(node: Node) -> tuple[tuple[str, int], ...]:
+    """An operation as an fma: each operand is ("argument", position) or ("constant", bits)."""
+    fmt = node.type
+    assert isinstance(fmt, Format)
+    a, b, c = (("argument", position) for position in range(3))
+    # The zero that leaves both zeros as they are.
+    zero = 0 if node.attr == Rounding.DOWN else fmt.sign
+    return {
+        "fma": (a, b, c),
+        "add": (a, ("constant", fmt.one), b),
+        "subtract": (b, ("constant", fmt.one | fmt.sign), a),
+        "multiply": (a, b, ("constant", zero)),
+    }[node.op]
+
+
+def expression(
+    program: Program, node: Node, args: Sequence[str], variant: str = "emulated", mode: str = ""
+) -> str:
+    """`mode` replaces the node's own rounding."""
+    if node.op in _PLAIN:
+        return _PLAIN[node.op].format(*args)
+    source = program.nodes[node.args[-1]].type
+    if node.op == "lookup":
+        return f"read_in{node.args[0]}({args[1]} + {literal(node.attr, INDEX)})"
+    if node.op not in ROUNDED:
+        return f"{source.suffix}_{node.op}({', '.join(args)})"
+    t = node.type.suffix
+    if variant == "native":
+        return f"{t}_native_{node.op}({', '.join(args)})"
+    name = f"from_{source.suffix}" if node.op == "convert" else f"{variant}_{node.op}"
+    if node.op in FUSABLE:
+        hide = f"{t}_opaque({{}})" if variant == "widened" else "{}"
+        name = f"{variant}_fma"
+        args = [
+            args[value] if kind == "argument" else hide.format(literal(value, node.type))
+            for kind, value in fma_operands(node)
+        ]
+    return f"{t}_{name}({', '.join(args)}, {mode or Rounding(node.attr).name})"

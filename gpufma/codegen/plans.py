@@ -1,0 +1,41 @@
+"""How each format is computed: its variant, and the guards that the driver needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+from gpufma.formats import Format
+
+VARIANTS = ("native", "widened", "emulated")
+# The flaws that a guard can make up for.
+GUARDS = frozenset({"subnormals", "zero_sign", "specials"})
+
+
+class Plan(NamedTuple):
+    variant: str = "emulated"
+    guards: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return self.variant + ", guarded" * bool(self.guards)
+
+
+Plans: TypeAlias = Mapping[Format, Plan]
+EMULATED = Plan()
+
+
+def variants_of(fmt: Format) -> list[str]:
+    """Those that exist for `fmt`, fastest first."""
+    exists = {"native": fmt.width > 16, "widened": fmt.width < 64, "emulated": True}
+    return [variant for variant in VARIANTS if exists[variant]]
+
+
+def hardware_width(fmt: Format, variant: str) -> int:
+    """Of the widest float type that the variant computes in; 0 for none."""
+    return {"native": 1, "widened": 2, "emulated": 0}[variant] * fmt.width
+
+
+def least_guards(fmt: Format, variant: str) -> frozenset[str]:
+    """bfloat16 gains no range in f32, so it is guarded on every driver."""
+    needs_guard = variant == "widened" and fmt.width == 16 and fmt.exponent_bits == 8
+    return frozenset({"subnormals"} if needs_guard else ())

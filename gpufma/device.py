@@ -1,0 +1,109 @@
+"""`Device`: the host or an adapter, behind one interface."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpufma.blocks import Selection
+from gpufma.codegen.layout import Layout
+from gpufma.formats import Bits, Shape, Type
+from gpufma.host import elementwise
+from gpufma.program.graph import Program
+from gpufma.runtime.resident import Resident
+
+# An Array's elements: C-contiguous bits on the host, a `Resident` on an adapter.
+Data: TypeAlias = Bits | Resident
+
+
+class Device:
+    """Where arithmetic runs. Get one from `get_device` or `devices`.
+
+    `name`, `kind` ("gpu", "software" or "host"), `backend`, `driver`, `variant`, `synchronize`,
+    `from_wgpu` and `wgpu_device` are public. The other methods serve the library.
+    """
+
+    name: str
+    kind: str
+    backend: str | None
+    driver: str
+    variant: str
+    # Devices that differ only in their variant have the same memory, and share Arrays.
+    memory: object
+
+    @staticmethod
+    def from_wgpu(gpu_device: Any, *, variant: str = "auto") -> Device:
+        """Compute on a `wgpu.GPUDevice` of your own, with the features that it was given."""
+        from gpufma.selection import adopted
+
+        return adopted(gpu_device, variant)
+
+    @property
+    def wgpu_device(self) -> Any:
+        """The `wgpu.GPUDevice` that holds this device's Arrays."""
+        raise ValueError("the host has no wgpu device and no buffers; use an adapter")
+
+    def synchronize(self) -> None:
+        """Wait for all work on this device."""
+
+    def __repr__(self) -> str:
+        details = [self.kind, self.backend, self.variant if self.variant != "auto" else None]
+        return f"<Device {self.name!r}: {', '.join(filter(None, details))}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from gpufma.selection import reopen
+
+        return reopen, (self.name, self.backend, self.variant)
+
+    def empty(self, shape: Shape, element: Type) -> Any:
+        raise NotImplementedError
+
+    def upload(self, array: Bits, target: Any) -> None:
+        raise NotImplementedError
+
+    def download(self, source: Any, array: Bits) -> None:
+        raise NotImplementedError
+
+    def copy(self, source: Any, read: Selection, target: Any, write: Selection) -> None:
+        """Between non-empty selections of one shape."""
+        raise NotImplementedError
+
+    def run(self, program: Program, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Inputs broadcast to the non-empty outputs, which are all NumPy's or all this device's."""
+        raise NotImplementedError
+
+    def source(self, program: Program, layout: Layout, sliced: bool) -> str:
+        """The WGSL that runs a program."""
+        raise NotImplementedError
+
+
+class Host(Device):
+    name = kind = memory = "host"
+    backend = None
+    driver = f"NumPy {np.__version__}"
+    variant = "auto"
+
+    def empty(self, shape: Shape, element: Type) -> Bits:
+        return np.empty(shape, element.bits)
+
+    def upload(self, array: Bits, target: Bits) -> None:
+        target[...] = array
+
+    def download(self, source: Bits, array: Bits) -> None:
+        array[...] = source
+
+    def copy(self, source: Bits, read: Selection, target: Bits, write: Selection) -> None:
+        write.view(target)[...] = read.view(source)
+
+    def run(self, program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+        elementwise.run(program, inputs, outputs)
+
+    def source(self, program: Program, layout: Layout, sliced: bool) -> str:
+        from gpufma.codegen.elementwise import kernel_shader
+
+        return kernel_shader(program, {}, layout).shader.source
+
+
+HOST = Host()

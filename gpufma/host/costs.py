@@ -1,0 +1,40 @@
+"""Estimates the host's time for a job, in passes of a simple NumPy operation over its elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from gpufma.formats import FLOAT32, FLOAT64, Bits, Rounding
+from gpufma.program.graph import LEAVES, ROUNDED, Node, Program
+
+
+def _node_passes(node: Node) -> int:
+    if node.op not in ROUNDED:
+        return 0 if node.op in LEAVES else 3
+    nearest = node.attr == Rounding.NEAREST_EVEN
+    if nearest and node.type in (FLOAT32, FLOAT64):
+        return 1 if node.op != "fma" else 8 if node.type is FLOAT32 else 50
+    return 60 if node.type is FLOAT64 else 30
+
+
+@lru_cache(maxsize=256)
+def _by_loops(program: Program) -> dict[tuple[int, ...], int]:
+    """The passes under each nest of loops, which is named by the inputs that hold its counts."""
+    found: dict[tuple[int, ...], int] = {}
+    nest: tuple[int, ...] = ()
+    for node in program.nodes:
+        if node.op in ("loop", "end"):
+            nest = (*nest, node.args[1]) if node.op == "loop" else nest[:-1]
+        else:
+            found[nest] = found.get(nest, 0) + _node_passes(node)
+    return found
+
+
+def passes(program: Program, inputs: Sequence[Bits]) -> int:
+    total = 0
+    for nest, each in _by_loops(program).items():
+        for count in nest:
+            each *= int(inputs[count])
+        total += each
+    return total

@@ -1,0 +1,147 @@
+"""Evaluates a program block by block, so that its temporaries stay in the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpufma import blocks
+from gpufma.formats import FLOAT64, INDEX, MASK, Bits, Format, Rounding, require_format
+from gpufma.host import exact, floating, integer, threads
+from gpufma.program.graph import LEAVES, ROUNDED, Node, Program
+
+BLOCK = 1 << 15
+
+Step = Callable[[list[Any]], None]
+
+
+class _Evaluator(NamedTuple):
+    slots: list[Any]  # one for each node that is no input, with the constants filled in
+    steps: list[Step]
+
+
+def _converter(source: Any, target: Format, mode: Rounding, ieee: bool) -> Callable[[Bits], Bits]:
+    if source is INDEX:
+        from_float64 = _converter(FLOAT64, target, mode, ieee)
+        return lambda x: from_float64(x.astype(np.float64).view(np.uint64))
+    if ieee:
+        return lambda x: floating.narrow(floating.widen(x, source), target, mode)
+    return lambda x: integer.convert(x, source, target, mode)
+
+
+def _function(program: Program, k: int, ieee: bool) -> Callable[..., Bits]:
+    node = program.nodes[k]
+    source = program.nodes[node.args[-1]].type
+    if node.op in ("carry", "result"):
+        return lambda x: x
+    if node.op == "lookup":
+        return lambda table, index: table[index + node.attr]
+    if node.op not in ROUNDED:
+        operation = exact.OPERATIONS[node.op]
+        return lambda *x: operation(*x, source)
+    fmt, mode = require_format(node.type), Rounding(node.attr)
+    if node.op == "convert":
+        function = _converter(source, fmt, mode, ieee)
+    else:
+        fast = floating.arithmetic(node.op, fmt, mode) if ieee else None
+        function = fast or integer.arithmetic(node.op, fmt, mode)
+    if not ieee or k not in program.nan_visible:
+        return function
+
+    def with_canonical_nan(*x: Bits) -> Bits:
+        result = function(*x)
+        return exact.canonical(result, fmt) if floating.any_nan(result, fmt) else result
+
+    return with_canonical_nan
+
+
+def _operation_step(program: Program, k: int, ieee: bool) -> Step:
+    function, args = _function(program, k, ieee), program.nodes[k].args
+    dead = [arg for arg in args if program.last_use[arg] == k]
+
+    def step(values: list[Any]) -> None:
+        values[k] = function(*[values[arg] for arg in args])
+        for arg in dead:
+            values[arg] = None
+
+    return step
+
+
+def _loop_step(k: int, loop: Node, end: Node, body: list[Step]) -> Step:
+    updates = end.updates
+
+    def step(values: list[Any]) -> None:
+        for i in range(*(int(values[bound][0]) for bound in loop.args)):
+            values[k] = np.array([i], INDEX.bits)
+            for inner in body:
+                inner(values)
+            for carry, value in [(carry, values[update]) for carry, update in updates]:
+                values[carry] = value
+
+    return step
+
+
+@lru_cache(maxsize=256)
+def _evaluator(program: Program, ieee: bool) -> _Evaluator:
+    bodies: list[list[Step]] = [[]]
+    for k, node in enumerate(program.nodes):
+        if node.op == "loop":
+            bodies.append([])
+        elif node.op == "end":
+            body, loop = bodies.pop(), node.args[0]
+            bodies[-1].append(_loop_step(loop, program.nodes[loop], node, body))
+        elif node.op not in LEAVES:
+            bodies[-1].append(_operation_step(program, k, ieee))
+    slots = [
+        np.array([node.attr], node.type.bits) if node.op == "constant" else None
+        for node in program.nodes[len(program.inputs) :]
+    ]
+    return _Evaluator(slots, bodies[0])
+
+
+def flat(array: Bits, shape: tuple[int, ...]) -> Bits:
+    """`array` broadcast to `shape`, as a packed vector; of length 1 if all of it is one value."""
+    if array.shape != shape and array.size != 1:
+        array = np.broadcast_to(array, shape)
+    array = blocks.packed(array)
+    return array if array.ndim == 1 else array.reshape(-1)
+
+
+@np.errstate(all="ignore")
+def _run_block(program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+    shape = outputs[0].shape
+    slots, steps = _evaluator(program, floating.is_ieee())
+    values = [flat(x, x.shape if k in program.tables else shape) for k, x in enumerate(inputs)]
+    for k, node in enumerate(program.inputs):
+        if node.type is MASK:  # any non-zero byte is true
+            values[k] = values[k].view(np.uint8) != 0
+    values += slots
+    for step in steps:
+        step(values)
+    results = [values[k] for k in program.outputs]
+    if len(outputs) > 1:  # a result may be an input that another output is about to overwrite
+        results = [
+            x.copy() if any(np.may_share_memory(x, y) for y in inputs) else x for x in results
+        ]
+    for result, output in zip(results, outputs):
+        output[...] = (
+            result if len(shape) == 1 else result.reshape(shape if len(result) > 1 else ())
+        )
+
+
+def run(program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+    """Fill non-empty `outputs` of one shape. One may be an input, but may not overlap otherwise."""
+    if outputs[0].size <= BLOCK:
+        _run_block(program, inputs, outputs)
+        return
+
+    def work(box: blocks.Box) -> None:
+        parts = [x if k in program.tables else blocks.part(x, box) for k, x in enumerate(inputs)]
+        _run_block(program, parts, [output[box] for output in outputs])
+
+    # Programs with very many live values take smaller blocks, to bound their memory.
+    block = min(BLOCK, (1 << 22) // program.peak_values)
+    threads.for_each(work, blocks.boxes(outputs[0].shape, block))

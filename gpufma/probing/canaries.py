@@ -1,0 +1,104 @@
+"""Decides whether a variant is right on a driver, and with which guards, by running it."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpufma.codegen.plans import EMULATED, GUARDS, Plan, hardware_width, least_guards
+from gpufma.formats import Bits, Format
+from gpufma.host import elementwise as host
+from gpufma.probing import cases
+from gpufma.program.graph import Program
+from gpufma.program.tracing import active, trace_function
+from gpufma.runtime import elementwise
+from gpufma.runtime.context import Context, DriverError
+from gpufma.runtime.kernels import CompiledKernel
+
+FLOAT64_FEATURES = ("shader-f64", "shader-int64")  # a barrier on an f64 needs a u64
+_CANARIES = ("TwoProd fma", "multiply", "uncontracted a*b+c", "TwoSum")
+
+
+class Verdict(NamedTuple):
+    """`plan` is None if the variant cannot be used; `exists` is false if it could not even run."""
+
+    plan: Plan | None
+    reason: str
+    exists: bool = True
+
+
+def _formulas(a: Any, b: Any, c: Any) -> tuple[Any, ...]:
+    return active().apply("fma", [a, b, c]), a * b, a * b + c, b - ((a + b) - a)
+
+
+class _Batch(NamedTuple):
+    program: Program
+    operands: Bits
+    groups: Bits  # for each case, "ordinary" or the guard that would cover it
+    expected: Bits
+
+
+@cache
+def _batch(fmt: Format) -> _Batch:
+    two = fmt.one + fmt.min_normal
+    specials = cases.every_triple(fmt, [0, two, fmt.infinity - 1, fmt.infinity, fmt.nan])
+    groups = {
+        "ordinary": cases.ordinary(fmt, 500),
+        "zero_sign": cases.every_triple(fmt, [0, fmt.one]),
+        "subnormals": cases.tiny(fmt, 300),
+        "specials": np.hstack([specials, cases.huge(fmt, 100)]),
+    }
+    program = trace_function(_formulas, [fmt] * 3).program
+    operands = np.hstack(list(groups.values()))
+    expected = np.empty((len(_CANARIES), operands.shape[1]), fmt.bits)
+    host.run(program, list(operands), list(expected))
+    labels = np.repeat(list(groups), [group.shape[1] for group in groups.values()])
+    return _Batch(program, operands, labels, expected)
+
+
+def _failures(context: Context, fmt: Format, plan: Plan) -> dict[str, str]:
+    """For each group of cases with a wrong bit, the first canary that has one."""
+    batch = _batch(fmt)
+    # Each case fills a packet, so that a neighbour's guard does not cover for it.
+    copies = 16 // fmt.itemsize if plan.guards else 1
+    operands, expected = (np.repeat(x, copies, axis=1) for x in (batch.operands, batch.expected))
+    actual = np.empty_like(expected)
+
+    def compiler(program: Program, layout: Any, sliced: bool) -> CompiledKernel:
+        return CompiledKernel(context, program, {fmt: plan}, layout, sliced)
+
+    elementwise.run_streaming(context, compiler, batch.program, list(operands), list(actual))
+    labels = np.repeat(batch.groups, copies)
+    only_sign = ((actual | expected) & fmt.magnitude == 0) & (labels == "ordinary")
+    groups = np.where(only_sign, "zero_sign", labels)
+    failures: dict[str, str] = {}
+    for canary, own_groups, wrong in zip(_CANARIES, groups, actual != expected):
+        failures = dict.fromkeys(own_groups[wrong].tolist(), canary) | failures
+    return failures
+
+
+def judge(context: Context, fmt: Format, variant: str) -> Verdict:
+    if variant == "emulated":
+        return Verdict(EMULATED, "needs only u32 arithmetic")
+    missing = [name for name in FLOAT64_FEATURES if name not in context.device.features]
+    if hardware_width(fmt, variant) == 64 and missing:
+        return Verdict(None, f"needs {missing[0]}", exists=False)
+    plan = Plan(variant, least_guards(fmt, variant))
+    try:
+        failures = _failures(context, fmt, plan)
+        if failures and failures.keys() <= GUARDS:
+            plan = Plan(variant, plan.guards.union(failures))
+            failures = _failures(context, fmt, plan)
+    except DriverError as error:
+        return Verdict(
+            None, f"its canaries do not compile: {str(error).strip().splitlines()[-1].strip()}"
+        )
+    if failures:
+        group = "ordinary" if "ordinary" in failures else min(failures)
+        return Verdict(
+            None, f"fails the {failures[group]} canary" + f" on {group}" * (group in GUARDS)
+        )
+    guarded = f", guarded for {' and '.join(sorted(plan.guards))}" if plan.guards else ""
+    return Verdict(plan, f"passes its canaries{guarded}")

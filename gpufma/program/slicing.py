@@ -1,0 +1,158 @@
+"""Spreads long loops over several dispatches.
+
+Mesa 22.3 silently ends an invocation after 65,535 iterations in all, and real GPUs are reset after
+a long dispatch. `resumable` rewrites a program so that each loop runs a given range from a saved
+state, and `schedule` lists the ranges. The code outside the loops is simply computed again each
+time; only the last dispatch's outputs mean anything.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from gpufma.formats import INDEX, MASK, Type
+from gpufma.program.graph import LEAVES, Builder, Program
+
+# Steps of the table-driven evaluator that one element may take in one dispatch. An invocation that
+# can take this many has at most four elements.
+STEP_BUDGET = 16_000
+
+
+class Slice(NamedTuple):
+    """What one loop does in one dispatch. The default hands its initial state on."""
+
+    begin: int = 0
+    end: int = 0
+    resume: bool = False  # start from the saved state
+    advance: bool = True  # save the new state; false while an inner loop is unfinished
+
+
+_SLICE_TYPES = (INDEX, INDEX, MASK, MASK)
+
+
+@dataclass
+class Nest:
+    """A loop, or the whole program, with the loops directly inside it."""
+
+    loop: int = -1
+    steps: int = 0  # of one iteration, without the inner loops' iterations
+    inner: list[Nest] = field(default_factory=list)
+
+    def total_steps(self, counts: Mapping[int, int]) -> int:
+        """Of one iteration, given each loop's count."""
+        return self.steps + sum(counts[n.loop] * n.total_steps(counts) for n in self.inner)
+
+    def descendants(self) -> Iterator[Nest]:
+        for nest in self.inner:
+            yield nest
+            yield from nest.descendants()
+
+
+@lru_cache(maxsize=256)
+def nest_of(program: Program) -> Nest:
+    """The program's loops, with upper bounds on the steps that they take."""
+    stack = [Nest()]
+    for k, node in enumerate(program.nodes):
+        if node.op == "loop":
+            stack[-1].steps += 4
+            stack[-1].inner.append(Nest(k, steps=3))
+            stack.append(stack[-1].inner[-1])
+        elif node.op == "end":
+            stack.pop().steps += 2 * len(node.updates)
+        elif node.op not in LEAVES:
+            # A step holds one constant; each further one takes a step of its own.
+            constants = sum(program.nodes[arg].op == "constant" for arg in node.args)
+            stack[-1].steps += max(constants, 1)
+    return stack[0]
+
+
+def loop_counts(program: Program, inputs: Sequence[Any]) -> dict[int, int]:
+    return {k: int(inputs[program.nodes[k].args[1]]) for k in program.loops}
+
+
+def needs_slicing(program: Program, inputs: Sequence[Any]) -> bool:
+    if not program.loops:
+        return False
+    return nest_of(program).total_steps(loop_counts(program, inputs)) > STEP_BUDGET
+
+
+def schedule(nest: Nest, counts: Mapping[int, int], budget: int) -> Iterator[dict[int, Slice]]:
+    """For each dispatch, the slices of the loops in `nest`; they take about `budget` steps."""
+    finished: dict[int, Slice] = {}
+    for child in nest.inner:
+        count, steps = counts[child.loop], child.total_steps(counts)
+        if steps <= budget or not child.inner or not count:
+            whole = {n.loop: Slice(0, counts[n.loop]) for n in child.descendants()}
+            stride = max(budget // steps, 1)
+            for begin in range(0, max(count, 1), stride):
+                own = Slice(begin, min(begin + stride, count), begin > 0)
+                yield {**finished, child.loop: own, **whole}
+        else:
+            inner_done = {n.loop: Slice(resume=True) for n in child.inner}
+            for i in range(count):
+                for slices in schedule(child, counts, budget):
+                    yield {**finished, child.loop: Slice(i, i + 1, i > 0, False), **slices}
+                yield {**finished, child.loop: Slice(i, i + 1, i > 0), **inner_done}
+        finished[child.loop] = Slice(resume=True)
+
+
+class Resumable(NamedTuple):
+    """The outputs are the original ones, then the new value of each saved input."""
+
+    program: Program
+    # For each input: ("input", position), ("slice", loop, field of Slice) or ("saved", slot).
+    sources: list[tuple[str, int] | tuple[str, int, int]]
+
+
+def resumable(program: Program) -> Resumable:
+    builder = Builder()
+    sources: list[tuple[str, int] | tuple[str, int, int]] = []
+
+    def new_input(source: tuple[str, int] | tuple[str, int, int], type: Type, op: str) -> int:
+        sources.append(source)
+        return builder.add(op, type, attr=len(sources) - 1)
+
+    def where(*args: int) -> int:
+        return builder.add("where", builder.nodes[args[1]].type, args)
+
+    carries = [k for k, node in enumerate(program.nodes) if node.op == "carry"]
+    slots = [program.nodes[k].type for k in carries]
+    saved = {k: new_input(("saved", slot), slots[slot], "input") for slot, k in enumerate(carries)}
+    moved: dict[int, int] = {}
+    pending: list[tuple[int, dict[int, int], dict[int, int]]] = []
+    for k, node in enumerate(program.nodes):
+        if node.op in ("input", "table"):
+            moved[k] = new_input(("input", node.attr), node.type, node.op)
+        elif node.op == "loop":
+            begin, end, resume, advance = (
+                new_input(("slice", k, part), type, "input")
+                for part, type in enumerate(_SLICE_TYPES)
+            )
+            starts = {
+                c: where(resume, saved[c], moved[program.nodes[c].args[0]])
+                for c, _ in program.nodes[program.loops[k]].updates
+            }
+            moved.update({c: builder.carry(start) for c, start in starts.items()})
+            # The states of inner loops leave through this one as further carries.
+            inner = {c: builder.carry(saved[c]) for c in carries if k < c < program.loops[k]}
+            moved[k] = builder.open_loop(begin, end)
+            pending.append((advance, starts, inner))
+        elif node.op == "end":
+            advance, starts, inner = pending.pop()
+            results = builder.close_loop(
+                moved[node.args[0]],
+                [*(moved[c] for c in starts), *inner.values()],
+                [*(moved[update] for _, update in node.updates), *(saved[c] for c in inner)],
+            )
+            moved.update(zip(starts, results))
+            saved.update({c: where(advance, moved[c], start) for c, start in starts.items()})
+            saved.update(zip(inner, results[len(starts) :]))
+        elif node.op == "result":
+            moved[k] = moved[node.args[0]]
+        elif node.op != "carry":
+            moved[k] = builder.add(node.op, node.type, [moved[arg] for arg in node.args], node.attr)
+    sliced, keys = builder.finish([*(moved[k] for k in program.outputs), *saved.values()])
+    return Resumable(sliced, [sources[key] for key in keys])

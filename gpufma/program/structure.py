@@ -1,0 +1,138 @@
+"""Nested results and loop states, and the operators that all kinds of value share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from gpufma.formats import Format, Rounding
+
+# Operations that are another one with its two operands exchanged.
+MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
+
+
+def _binary(op: str, reflected: bool = False) -> Callable[[Operators, Any], Any]:
+    def method(self: Operators, other: Any) -> Any:
+        return self._operate(op, *((other, self) if reflected else (self, other)))
+
+    return method
+
+
+def _unary(op: str) -> Callable[[Operators], Any]:
+    return lambda self: self._operate(op, self)
+
+
+UFUNCS = {
+    "absolute": "abs", "fabs": "abs",
+    **dict.fromkeys(("logical_and", "bitwise_and"), "and"),
+    **dict.fromkeys(("logical_or", "bitwise_or"), "or"),
+    **dict.fromkeys(("logical_xor", "bitwise_xor"), "xor"),
+    **dict.fromkeys(("logical_not", "invert"), "not"),
+    **{name: name for name in (
+        "add", "subtract", "multiply", "divide", "sqrt", "negative", "copysign", "floor", "rint",
+        "fmin", "fmax", "isnan", "isfinite", "less", "less_equal", "equal", "not_equal", *MIRRORED,
+    )},
+}  # fmt: skip
+
+
+def unsupported(name: str) -> TypeError:
+    return TypeError(
+        f"gpufma has no exact {name}; write it with gpufma's operations (+ - * /, fma, sqrt, "
+        "where, fmin, floor, polyval and so on), or apply it to np.asarray(x) outside any kernel"
+    )
+
+
+class Operators:
+    """Maps Python's operators and NumPy's ufuncs to gpufma's operations."""
+
+    __slots__ = ()
+
+    def _operate(self, op: str, *operands: Any, out: Any = None) -> Any:
+        raise NotImplementedError
+
+    __add__, __radd__ = _binary("add"), _binary("add", True)
+    __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
+    __mul__, __rmul__ = _binary("multiply"), _binary("multiply", True)
+    __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
+    __and__, __rand__ = _binary("and"), _binary("and", True)
+    __or__, __ror__ = _binary("or"), _binary("or", True)
+    __xor__, __rxor__ = _binary("xor"), _binary("xor", True)
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __neg__, __abs__, __invert__ = _unary("negative"), _unary("abs"), _unary("not")
+    __pos__ = _unary("copy")
+
+    def __pow__(self, exponent: Any) -> Any:
+        if type(exponent) in (int, float) and exponent == 2:
+            return self * self
+        raise TypeError("only x**2 rounds once; write other powers as x * x * x or gpufma.sqrt(x)")
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        (out,) = options.pop("out", [None])[:1]
+        if name not in UFUNCS or method != "__call__":
+            raise unsupported(f"np.{name}" + f".{method}" * (method != "__call__"))
+        if options:
+            raise TypeError(f"gpufma does not take {', '.join(options)}= in np.{name}")
+        return self._operate(UFUNCS[name], *operands, out=out)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        name = function.__name__
+        if name == "where" and len(args) == 3:
+            return self._operate("where", *args)
+        if name in ("shape", "ndim", "size") and len(args) == 1 and not options:
+            return getattr(self, name)
+        raise TypeError(
+            f"np.{name} does not take gpufma's values; use gpufma's own function if there is one, "
+            "or download with np.asarray(x) outside any kernel"
+        )
+
+
+class Pair(Operators):
+    """A number held as two words. A subclass supplies the arithmetic, which runs while tracing."""
+
+    __slots__ = ("hi", "lo")
+    hi: Any
+    lo: Any
+
+    @classmethod
+    def from_words(cls, hi: Any, lo: Any) -> Any:
+        pair = object.__new__(cls)
+        pair.hi, pair.lo = hi, lo
+        return pair
+
+    @classmethod
+    def lift(cls, value: Any, fmt: Format) -> Pair:
+        """A traced value or a Python scalar as two words of `fmt`."""
+        raise NotImplementedError
+
+    @classmethod
+    def trace(cls, op: str, operands: Sequence[Any], rounding: Rounding, target: Any) -> Any:
+        """Apply `op` to operands of which at least one is a pair."""
+        raise NotImplementedError
+
+
+def children(tree: Any) -> Sequence[Any] | None:
+    if isinstance(tree, Pair):
+        return tree.hi, tree.lo
+    return tree if isinstance(tree, tuple | list) else None
+
+
+def leaves(tree: Any) -> list[Any]:
+    parts = children(tree)
+    return [tree] if parts is None else [leaf for part in parts for leaf in leaves(part)]
+
+
+def with_children(like: Any, parts: Sequence[Any]) -> Any:
+    if isinstance(like, Pair):
+        return like.from_words(*parts)
+    return like._make(parts) if hasattr(like, "_make") else type(like)(parts)
+
+
+def rebuild(like: Any, new_leaves: Iterator[Any]) -> Any:
+    """A tree of the shape of `like`."""
+    parts = children(like)
+    if parts is None:
+        return next(new_leaves)
+    return with_children(like, [rebuild(part, new_leaves) for part in parts])

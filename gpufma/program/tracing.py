@@ -1,0 +1,311 @@
+"""Runs a Python function on symbolic values, and records the program that it describes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from gpufma.formats import (
+    FLOAT64,
+    INDEX,
+    MASK,
+    Format,
+    Rounding,
+    Type,
+    as_bits,
+    promote,
+    require_format,
+    type_of,
+)
+from gpufma.program.graph import (
+    LEAVES,
+    MAX_OPERATIONS,
+    ROUNDED,
+    Builder,
+    Node,
+    Program,
+    too_large,
+)
+from gpufma.program.scalars import Use, scalar_bits
+from gpufma.program.structure import MIRRORED, Operators, Pair, leaves, rebuild, unsupported
+
+_LOGIC = frozenset({"and", "or", "xor", "not"})
+_PREDICATES = frozenset({"less", "less_equal", "equal", "isnan", "isfinite"})
+_KEEPS_INTEGERS = frozenset({"add", "subtract", "multiply", "negative", "abs", "fmin", "fmax"})
+
+
+class _Current(threading.local):
+    trace: Trace | None = None
+
+
+current = _Current()
+
+
+class Value(Operators):
+    """A kernel's value while it is traced.
+
+    A weak one is float64 until it meets an array. One that depends on Python scalars alone lives
+    in the trace's prelude, which the host computes before each call.
+    """
+
+    __slots__ = ("builder", "integer", "node", "type", "weak")
+
+    def __init__(self, builder: Builder, node: int, weak: bool = False, integer: bool = False):
+        self.builder = builder
+        self.node = node
+        self.type = builder.nodes[node].type
+        self.weak = weak
+        self.integer = integer
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype
+
+    def astype(self, dtype: Any) -> Any:
+        return active().apply("convert", [self], target=dtype)
+
+    def _operate(self, op: str, *operands: Any, out: Any = None) -> Any:
+        if out is not None:
+            raise TypeError("out= has no meaning inside a kernel; return the value")
+        return active().apply(op, operands)
+
+    def __repr__(self) -> str:
+        return f"<traced {self.type}>"
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value has no truth value, since it differs between elements and calls; write "
+            "gpufma.where(x > 0, a, b) for `if`, & | ~ for and/or/not, gpufma.fmax for max, or "
+            "declare a scalar argument with kernel(static=...)"
+        )
+
+    def __index__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value is no Python number; use gpufma's functions in place of math's and "
+            "gpufma.loop in place of range, or declare a scalar argument with kernel(static=...)"
+        )
+
+    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        raise unsupported("conversion of a traced value to a NumPy array")
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        raise TypeError("a kernel sees one element at a time; index or slice before the call")
+
+    def _no_remainder(self, other: Any) -> NoReturn:
+        raise TypeError("gpufma has no // or %; write gpufma.floor(x / y) for a rounded quotient")
+
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _no_remainder
+
+
+class Table(NamedTuple):
+    """A vector that every element reads by loop index; in a signature, `data` is its type."""
+
+    data: Any
+
+    def at(self, index: Any, offset: int = 0) -> Value:
+        """The entry at `index + offset`, which must be in range."""
+        trace = active()
+        args = (self.data.node, trace.node(index, INDEX))
+        return Value(trace.builder, trace.builder.add("lookup", self.data.type, args, offset))
+
+
+class Feed(NamedTuple):
+    """Where a program's input comes from."""
+
+    # "array" or "scalar": an argument; "prelude": an output of the prelude; "count": a loop's
+    # literal count, which is `position` itself
+    origin: str
+    position: int
+    type: Type
+    use: Use = Use.NEAREST
+
+
+@dataclass(frozen=True)
+class Traced:
+    program: Program
+    feeds: tuple[Feed, ...]
+    prelude: Program | None
+    prelude_arguments: tuple[int, ...]
+    result: Any  # the function's result, with types for leaves
+
+
+def active() -> Trace:
+    if current.trace is None:
+        raise ValueError("a traced value is used after its kernel returned")
+    return current.trace
+
+
+def is_weak(value: Any) -> bool:
+    return value.weak if isinstance(value, Value) else type(value) in (int, float)
+
+
+def is_integer(value: Any) -> bool:
+    return value.integer if isinstance(value, Value) else type(value) is int
+
+
+class Trace:
+    def __init__(self, has_arrays: bool) -> None:
+        self.builder = Builder()
+        self.prelude = Builder()
+        self._has_arrays = has_arrays
+        self._feeds: dict[Feed, int] = {}
+
+    def argument(self, position: int, kind: Any) -> Any:
+        """`kind` is a `Type`, a `Table` of one, `int` or `float`."""
+        if isinstance(kind, Table):
+            return Table(
+                Value(self.builder, self._feed(Feed("array", position, kind.data), "table"))
+            )
+        if isinstance(kind, Type):
+            return Value(self.builder, self._feed(Feed("array", position, kind)))
+        node = self.prelude.add("input", FLOAT64, attr=position)
+        return Value(self.prelude, node, weak=True, integer=kind is int)
+
+    def _feed(self, feed: Feed, op: str = "input") -> int:
+        return self.builder.add(op, feed.type, attr=self._feeds.setdefault(feed, len(self._feeds)))
+
+    def operand(self, value: Any) -> Any:
+        """A `Value` of this trace, or a Python number."""
+        if isinstance(value, Value):
+            if value.builder is not self.builder and value.builder is not self.prelude:
+                raise ValueError("a traced value is used outside the kernel call that made it")
+            return value
+        if isinstance(value, np.integer) or (
+            isinstance(value, int | float) and not isinstance(value, bool | np.generic)
+        ):
+            return float(value) if isinstance(value, float) else int(value)
+        if isinstance(value, bool | np.generic) or (type(value) is np.ndarray and not value.ndim):
+            array = np.asarray(value)
+            element = type_of(array.dtype)
+            return Value(self.builder, self.builder.constant(element, int(as_bits(array, element))))
+        raise TypeError(
+            f"a kernel computes with its arguments and with scalars, not with a "
+            f"{type(value).__name__}; pass each array as an argument of its own"
+        )
+
+    def node(self, value: Any, target: Type, use: Use = Use.NEAREST) -> int:
+        """An operand as a node of type `target` in the main program."""
+        builder = self.builder
+        source = value.type if isinstance(value, Value) else FLOAT64
+        if (source is MASK) != (target is MASK):
+            require_format(source)
+            raise TypeError("a mask is needed here, such as x > 0 or a bool array")
+        if not isinstance(value, Value) and target is INDEX:
+            return self._feed(Feed("count", scalar_bits(value, INDEX), INDEX))
+        if not isinstance(value, Value):
+            return builder.constant(target, scalar_bits(value, target, use))
+        if value.builder is self.prelude:
+            first = self.prelude.nodes[value.node]
+            place = ("scalar", first.attr) if first.op == "input" else ("prelude", value.node)
+            return self._feed(Feed(*place, target, use))
+        node = value.node if source is target else builder.add("convert", target, [value.node])
+        if use is Use.RESIDUAL:
+            exact, rounded = self.node(value, FLOAT64), self.node(Value(builder, node), FLOAT64)
+            rest = builder.add("subtract", FLOAT64, [exact, rounded])
+            return self.node(Value(builder, rest), target)
+        return node
+
+    def strong(self, value: Any) -> Value:
+        """An operand as a value of the main program; a weak one becomes float64."""
+        value = self.operand(value)
+        return Value(self.builder, self.node(value, FLOAT64 if is_weak(value) else value.type))
+
+    def _is_scalar(self, value: Any) -> bool:
+        return not isinstance(value, Value) or value.builder is self.prelude
+
+    def apply(
+        self,
+        op: str,
+        operands: Sequence[Any],
+        rounding: Rounding = Rounding.NEAREST_EVEN,
+        target: Any = None,
+    ) -> Any:
+        for candidate in (*operands, target):
+            if isinstance(candidate, Pair):
+                return candidate.trace(op, operands, rounding, target)
+        values = [self.operand(value) for value in operands]
+        if op == "copy":
+            return values[0]
+        if op in MIRRORED:
+            return self.apply(MIRRORED[op], values[::-1])
+        if op == "not_equal":
+            return self.apply("not", [self.apply("equal", values)])
+        if op == "convert":
+            return self._convert(values[0], type_of(target), rounding)
+        data = values[1:] if op == "where" else values
+        types = [value.type for value in data if not is_weak(value)]
+        all_masks = types == [MASK] * len(data)
+        if op == "equal" and all_masks:
+            return self.apply("not", [self.apply("xor", values)])
+        integer = op in _KEEPS_INTEGERS and all(map(is_integer, values))
+        common: Type = MASK
+        if op not in _LOGIC and not (op == "where" and all_masks):
+            common = promote(map(require_format, types))
+        wanted = [MASK] * (len(values) - len(data)) + [common] * len(data)
+        result = MASK if op in _PREDICATES else common
+        use = Use.under(rounding)
+        # With no array in the call, the device still does the floating-point work.
+        if all(map(self._is_scalar, values)) and (self._has_arrays or integer):
+            builder = self.prelude
+            args = [self._prelude_node(v, t, use) for v, t in zip(values, wanted)]
+        else:
+            builder = self.builder
+            args = [self.node(v, t, use) for v, t in zip(values, wanted)]
+        node = builder.add(op, result, args, rounding if op in ROUNDED else 0)
+        return Value(builder, node, weak=not types and result is not MASK, integer=integer)
+
+    def _prelude_node(self, value: Any, target: Type, use: Use) -> int:
+        if isinstance(value, Value) and value.type is target:
+            return value.node
+        if isinstance(value, Value) or target is MASK:
+            self.node(value, target)  # raises: a mask where a number belongs, or the reverse
+        return self.prelude.constant(target, scalar_bits(value, target, use))
+
+    def _convert(self, value: Any, target: Type, rounding: Rounding) -> Value:
+        """An explicit cast: unlike a weak scalar's, it may overflow or underflow."""
+        if isinstance(value, Value) and value.type is MASK:
+            if target is MASK:
+                return value
+            one, zero = (Value(self.builder, self.node(n, target)) for n in (1, 0))
+            return self.apply("where", [value, one, zero])
+        if target is MASK:
+            return self.apply("not_equal", [value, 0])
+        use = Use.under(rounding) if target is FLOAT64 else Use.ODD
+        source = self.node(value, FLOAT64, use) if self._is_scalar(value) else value.node
+        return Value(self.builder, self.builder.add("convert", target, [source], rounding))
+
+    def finish(self, result: Any) -> Traced:
+        if result is None or not leaves(result):
+            raise TypeError("a kernel must return a value, or a tuple of values")
+        outputs = [self.strong(leaf) for leaf in leaves(result)]
+        program, keys = self.builder.finish([value.node for value in outputs])
+        if sum(node.op not in LEAVES for node in program.nodes) > MAX_OPERATIONS:
+            raise too_large()
+        known = list(self._feeds)
+        feeds = [known[key] for key in keys]
+        needed = list({feed.position: None for feed in feeds if feed.origin == "prelude"})
+        prelude, arguments = self.prelude.finish(needed)
+        return Traced(
+            program,
+            tuple(
+                f._replace(position=needed.index(f.position)) if f.origin == "prelude" else f
+                for f in feeds
+            ),
+            prelude if needed else None,
+            tuple(arguments),
+            rebuild(result, (value.type for value in outputs)),
+        )
+
+
+def trace_function(function: Callable[..., Any], kinds: Sequence[Any]) -> Traced:
+    """Trace `function`, called with one symbolic argument for each of `kinds`."""
+    trace = Trace(has_arrays=any(kind not in (int, float) for kind in kinds))
+    outer, current.trace = current.trace, trace
+    try:
+        return trace.finish(function(*map(trace.argument, range(len(kinds)), kinds)))
+    finally:
+        current.trace = outer

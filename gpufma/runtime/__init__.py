@@ -1,0 +1,1 @@
+"""The only importer of wgpu: adapters, buffers, transfers and dispatches."""

@@ -1,0 +1,74 @@
+"""Copies between selections of arrays on one adapter, whatever their size."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import wgpu
+
+from gpufma import blocks
+from gpufma.blocks import Selection
+from gpufma.codegen.copying import copy_shader
+from gpufma.runtime.context import Context
+from gpufma.runtime.resident import Resident, Window
+
+
+def copy(
+    context: Context, source: Resident, read: Selection, target: Resident, write: Selection
+) -> None:
+    """The selections have one shape and are not empty; the buffers differ."""
+    shape, (read_strides, write_strides) = blocks.merge_axes(
+        read.shape, [read.strides, write.strides]
+    )
+    if read_strides == write_strides and read_strides in ((), (1,)):
+        if _copy_words(context, source, read.offset, target, write.offset, math.prod(shape)):
+            return
+    read = Selection(read.offset, shape, read_strides)
+    write = Selection(write.offset, shape, write_strides)
+    pipeline = context.pipeline(copy_shader(source.type, len(shape)))
+    for box in blocks.boxes(shape, context.max_invocations // 2):
+        lengths = blocks.box_shape(box)
+        count = math.prod(lengths)
+        for (reads, window), (writes, target_window) in itertools.product(
+            _windows(context, source, read.part(box)), _windows(context, target, write.part(box))
+        ):
+            parameters = [count, *lengths, *reads, *writes]
+            context.dispatch(pipeline, parameters, [window, target_window], count, 64 * count)
+
+
+def _windows(context: Context, array: Resident, part: Selection) -> list[tuple[list[int], Window]]:
+    """Bindable windows that cover a selection, each with the shader's offset, size and strides."""
+    span, step = part.span(), context.max_binding // array.type.itemsize
+    found = []
+    for start in range(span.start & ~255, span.stop, step):
+        size = min(step, span.stop - start)
+        parameters = [word & 0xFFFFFFFF for word in (part.offset - start, size, *part.strides)]
+        found.append((parameters, array.window(start, size)))
+    return found
+
+
+def _copy_words(
+    context: Context, source: Resident, start: int, target: Resident, place: int, count: int
+) -> bool:
+    """Copy a run with the driver's own command, if its alignment and the buffers allow that."""
+    itemsize = source.type.itemsize
+    size = count * itemsize
+    if place + count == target.size and not target.buffer.shared:
+        size = size + 3 & ~3  # into the padding
+    possible = (
+        (start * itemsize | place * itemsize | size) % 4 == 0
+        and source.buffer.raw.usage & wgpu.BufferUsage.COPY_SRC
+        and target.buffer.raw.usage & wgpu.BufferUsage.COPY_DST
+    )
+    if possible:
+        start, place = source.offset + start * itemsize, target.offset + place * itemsize
+        context.copy(source.buffer, start, target.buffer, place, size)
+    return bool(possible)
+
+
+def copy_whole(context: Context, source: Resident, target: Resident) -> Resident:
+    """Broadcast `source` into all of `target`, and return that."""
+    read = Selection.whole(source.shape, target.shape)
+    copy(context, source, read, target, Selection.whole(target.shape))
+    return target

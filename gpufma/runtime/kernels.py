@@ -1,0 +1,116 @@
+"""A compiled elementwise program, and the dispatches that run it over arrays of any size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+from gpufma.codegen.elementwise import KernelShader, kernel_shader
+from gpufma.codegen.layout import Layout, Walk
+from gpufma.codegen.operations import instructions
+from gpufma.codegen.plans import Plans
+from gpufma.formats import INDEX, Bits
+from gpufma.program.graph import Program
+from gpufma.program.slicing import STEP_BUDGET, Slice, loop_counts, nest_of, resumable, schedule
+from gpufma.runtime.context import MAX_WORK, Context
+from gpufma.runtime.resident import Resident
+from gpufma.runtime.transfer import uploaded
+
+# A 0-d NumPy array is passed as a parameter.
+Input: TypeAlias = Resident | Bits
+
+_STATE_BYTES = 1 << 26
+
+
+class CompiledKernel:
+    def __init__(
+        self, context: Context, program: Program, plans: Plans, layout: Layout, sliced: bool
+    ) -> None:
+        self.context = context
+        self.program = program
+        self.plans = plans
+        self.layout = layout
+        self.sliced = sliced
+        self._compiled = program
+        self._sources: Sequence[tuple[str, int] | tuple[str, int, int]]
+        self._sources = [("input", k) for k in range(len(program.inputs))]
+        if sliced:
+            self._compiled, self._sources = resumable(program)
+            others = {"slice": "uniform", "saved": "saved"}
+            access = (others.get(source[0]) or layout.access[source[1]] for source in self._sources)
+            layout = layout._replace(access=tuple(access))
+        self._access = layout.access
+        self.shader: KernelShader = kernel_shader(self._compiled, plans, layout)
+        self._pipeline = context.compile(self.shader.shader)
+        steps = self.shader.steps
+        self._steps = None if steps is None else uploaded(context, steps, INDEX)
+        self._nest = nest_of(self._compiled)
+        self._work_per_step = instructions(program, {}) // max(len(program.nodes), 1) + 16
+        self._straight_steps = self._nest.steps + sum(n.steps for n in self._nest.descendants())
+        dense = [n.type for n, how in zip(program.inputs, self.layout.access) if how == "dense"]
+        widest = max(element.itemsize for element in (*dense, *program.output_types))
+        self._chunk = min(
+            context.max_binding // widest, context.max_invocations * self.shader.lanes
+        )
+        if sliced:
+            state_bytes = min(_STATE_BYTES, context.max_binding)
+            packets = state_bytes // (4 * self.shader.state_words)
+            self._chunk = min(self._chunk, packets * self.shader.lanes)
+
+    def _schedule(self, inputs: Sequence[Input], budget: int) -> Iterator[Mapping[int, Slice]]:
+        if not self.sliced:
+            return iter([{}])
+        counts = loop_counts(self.program, inputs)
+        return schedule(nest_of(self.program), counts, budget - self._straight_steps)
+
+    def _parameters(
+        self, inputs: Sequence[Input], walk: Walk, slices: Mapping[int, Slice]
+    ) -> list[int]:
+        words: list[int] = []
+        for source, how, node in zip(self._sources, self._access, self._compiled.inputs):
+            if source[0] == "slice":
+                words.append(slices.get(source[1], Slice())[source[-1]])
+            elif how == "uniform":
+                bits = int(inputs[source[1]])  # type: ignore[arg-type]
+                words += (bits & 0xFFFFFFFF, bits >> 32)[: node.type.words]
+            elif how == "strided":
+                words += walk.strides[source[1]]
+        return words
+
+    def launch(
+        self,
+        inputs: Sequence[Input],
+        outputs: Sequence[Resident],
+        walk: Walk,
+        budget: int = STEP_BUDGET,
+    ) -> None:
+        """Outputs are not empty. When `sliced`, none of them is an input."""
+        context, lanes, size = self.context, self.shader.lanes, outputs[0].size
+        steps = self._straight_steps
+        if self.program.loops:
+            steps = min(
+                nest_of(self.program).total_steps(loop_counts(self.program, inputs)), budget
+            )
+        work = (steps + 4) * self._work_per_step
+        chunk = max(min(self._chunk, MAX_WORK // work) & ~255, 256)
+        arrays: list[tuple[Resident, bool]] = []  # each binding, and whether it is cut into chunks
+        for name, k in self.shader.bindings:
+            if name == "in":
+                source = inputs[self._sources[k][1]]
+                assert isinstance(source, Resident)
+                arrays.append((source, self._access[k] == "dense"))
+            elif name == "out":
+                arrays.append((outputs[k], True))
+            elif name == "state":
+                words = -(-min(size, chunk) // lanes) * self.shader.state_words
+                arrays.append((context.empty((words,), INDEX), False))
+            elif self._steps is not None:
+                arrays.append((self._steps, False))
+        for start in range(0, size, chunk):
+            count = min(chunk, size - start)
+            packets = -(-count // lanes)
+            windows = [x.window(start, count) if cut else x.window(0, x.size) for x, cut in arrays]
+            head = [0, packets, start, *walk.lengths] if walk.strides else [0, packets]
+            for slices in self._schedule(inputs, budget):
+                parameters = head + self._parameters(inputs, walk, slices)
+                context.dispatch(self._pipeline, parameters, windows, packets, count * work)

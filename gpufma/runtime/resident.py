@@ -1,0 +1,64 @@
+"""Handles to data on an adapter. Loading this module does not load wgpu."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import Any, NamedTuple
+
+from gpufma.formats import Shape, Type
+
+
+class Buffer:
+    """A `GPUBuffer`. One that is not shared with the user goes back to its pool when dropped."""
+
+    __slots__ = ("pool", "raw", "shared")
+
+    def __init__(self, raw: Any, pool: deque[Any] | None = None, shared: bool = False):
+        self.raw = raw
+        self.pool = pool
+        self.shared = shared
+
+    def __del__(self) -> None:
+        # This may run on any thread, at any time, so it takes no lock and calls no driver.
+        if self.pool is not None:
+            self.pool.append(self.raw)
+
+
+class Window(NamedTuple):
+    """The bytes of a buffer that a shader sees."""
+
+    buffer: Buffer
+    offset: int
+    size: int
+
+
+class Resident(NamedTuple):
+    """A contiguous array in a buffer. Unless that is shared, it is padded to 256 bytes."""
+
+    buffer: Buffer
+    shape: Shape
+    type: Type
+    offset: int = 0  # in bytes, a multiple of 256
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.type.itemsize
+
+    def reshape(self, shape: Shape) -> Resident:
+        return self._replace(shape=shape)
+
+    def window(self, start: int, count: int) -> Window:
+        """`count` elements from `start`, a multiple of 256, with what padding there is."""
+        offset = self.offset + start * self.type.itemsize
+        size = min(padded(count * self.type.itemsize), (self.buffer.raw.size - offset) & ~3)
+        return Window(self.buffer, offset, size)
+
+
+def padded(nbytes: int) -> int:
+    """The largest alignment that an adapter may ask of a binding; never 0."""
+    return max(nbytes + 255 & ~255, 256)

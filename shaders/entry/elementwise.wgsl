@@ -1,0 +1,79 @@
+{# A kernel's entry point. An invocation owns a packet: `lanes` elements that fill whole words.
+
+   `fast` computes all lanes in straight-line code. `careful` is the exact function of one element;
+   it runs where the fast code set `risk`, or everywhere if there is no fast code. It is called in a
+   loop, which drivers neither inline once for each lane nor pay for in full when it is not taken. #}
+{% import "entry/elements.wgsl" as elements %}
+{{ elements.parameters(parameters) }}
+{% for binding in bindings %}
+@group(0) @binding({{ loop.index }}) var<storage, {{ "read_write" if binding.writable else "read" }}> {{ binding.name }}: array<{{ binding.element }}>;
+{% endfor %}
+{% for table in inputs if table.access == "table" %}
+
+fn read_{{ table.name }}(index: u32) -> {{ bits_type(table.type) }} {
+    return {{ elements.load(table.name, table.type, "index") }};
+}
+{% endfor %}
+{% if careful %}
+
+{{ careful }}
+{% endif %}
+
+@compute @workgroup_size({{ workgroup_size }})
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    let packet = id.x;
+    if packet >= params.packets {
+        return;
+    }
+{% if uses_hardware %}
+    runtime_zero = params.zero;
+{% endif %}
+{% if strided %}
+    {{ elements.coordinates("at", "params.first + packet * %du" % lanes, rank) }}
+{% for lane in range(lanes) %}
+{% for operand in strided %}
+    let {{ operand.name }}_index{{ lane }} = {{ elements.offset("at", rank, operand.name ~ "_stride") }};
+    let {{ operand.name }}_{{ lane }} = {{ elements.load(operand.name, operand.type, "%s_index%d" % (operand.name, lane)) }};
+{% endfor %}
+{% if rank and not loop.last %}
+    at{{ rank - 1 }} += 1u;
+{% for axis in range(rank - 1, 0, -1) %}
+    at{{ axis - 1 }} += u32(at{{ axis }} == params.length{{ axis }});
+    at{{ axis }} = select(at{{ axis }}, 0u, at{{ axis }} == params.length{{ axis }});
+{% endfor %}
+    at0 = min(at0, params.length0 - 1u);
+{% endif %}
+{% endfor %}
+{% endif %}
+{% for operand in inputs if operand.in_packets %}
+{% for k in range(operand.vectors) %}
+    let {{ operand.name }}_packet{{ k }} = {{ operand.vector(k) }};
+{% endfor %}
+{% endfor %}
+{% for line in fast %}
+    {{ line }}
+{% endfor %}
+{% for output in outputs %}
+{% for word in output.words %}
+    var {{ output.name }}_word{{ loop.index0 }} = {{ word }};
+{% endfor %}
+{% endfor %}
+{% if careful %}
+    if {{ "risk" if fast else "true" }} {
+        // The bound is opaque, so that the loop is not unrolled.
+        for (var lane = 0u; lane < {{ lanes }}u + params.zero; lane++) {
+            let exact = careful({% for operand in inputs if operand.access != "table" %}{{ operand.any_lane() }}{{ ", " if not loop.last }}{% endfor %});
+{% for output in outputs %}
+{% for line in output.replace_lane("exact." ~ output.name) %}
+            {{ line }}
+{% endfor %}
+{% endfor %}
+        }
+    }
+{% endif %}
+{% for output in outputs %}
+{% for line in output.store() %}
+    {{ line }}
+{% endfor %}
+{% endfor %}
+}

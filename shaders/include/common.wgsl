@@ -1,0 +1,48 @@
+{# What belongs to no one format. #}
+
+{% for mode in roundings %}
+const {{ mode.name }} = {{ mode.value }}u;
+
+{% endfor %}
+// Must hold 0, from a source that the compiler cannot see. ORing it into a rounded result is what
+// keeps the compiler from rewriting floating-point arithmetic.
+var<private> runtime_zero: u32;
+
+// Set when a hardware result may be wrong, and must be computed again by emulation.
+var<private> risk: bool;
+
+// Whether a directed mode increases an inexact magnitude.
+fn rounds_away(negative: bool, mode: u32) -> bool { return mode == select(UP, DOWN, negative); }
+
+// The next `width` <= 12 bits of remainder / divisor, too small by less than 2. `top` holds the
+// remainder's leading 16 bits, at half the scale of the divisor's in `reciprocal_of`.
+fn quotient_digit(top: u32, reciprocal: u32, width: u32) -> u32 {
+    return (top * reciprocal) >> (30u - width);
+}
+
+// `top` is a divisor's leading bits, from 2^15 to below 2^16.
+fn reciprocal_of(top: u32) -> u32 { return 0x80000000u / (top + 1u); }
+
+// Rounded down; x is at least 2^30.
+fn integer_sqrt(x: u32) -> u32 {
+    var root = 0x8000u;
+{% for bit in range(14, -1, -1) %}
+    root = root_with_bit(root, {{ (2 ** bit) | hex }}, x);
+{% endfor %}
+    return root;
+}
+
+fn root_with_bit(root: u32, bit: u32, x: u32) -> u32 {
+    return select(root, root | bit, (root | bit) * (root | bit) <= x);
+}
+
+fn f64_from_bits(x: vec2<u32>) -> f64 { return bitcast<f64>((u64(x.y) << 32u) | u64(x.x)); }
+
+fn f64_to_bits(x: f64) -> vec2<u32> {
+    let bits = bitcast<u64>(x);
+    return vec2(u32(bits), u32(bits >> 32u));
+}
+
+fn f32_from_bits(x: u32) -> f32 { return bitcast<f32>(x); }
+
+fn f32_to_bits(x: f32) -> u32 { return bitcast<u32>(x); }
