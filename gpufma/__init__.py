@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     )
     from gpufma.device import Device
     from gpufma.program.loops import loop
+    from gpufma.report import Report, probe
     from gpufma.selection import devices, get_device
 
 _HOMES = {
@@ -51,6 +52,7 @@ _HOMES = {
     " greater_equal isfinite isnan less less_equal multiply negative not_equal rint sqrt subtract where",
     "device": "Device",
     "program.loops": "loop",
+    "report": "Report probe",
     "selection": "devices get_device",
 }
 
@@ -58,6 +60,7 @@ __all__ = [
     "Array",
     "Device",
     "Kernel",
+    "Report",
     "abs",
     "add",
     "asarray",
@@ -86,6 +89,7 @@ __all__ = [
     "multiply",
     "negative",
     "not_equal",
+    "probe",
     "rint",
     "sqrt",
     "subtract",

@@ -84,8 +84,10 @@ def feed(traced: Traced, values: Sequence[Any]) -> list[Any]:
     """The program's inputs."""
     computed: list[Bits] = []
     if traced.prelude is not None:
+        numbers = (values[k] for k in traced.prelude_arguments)
         scalars = [
-            np.array(scalar_bits(values[k], FLOAT64), np.uint64) for k in traced.prelude_arguments
+            np.array(scalar_bits(x if isinstance(x, float) else int(x), FLOAT64), np.uint64)
+            for x in numbers
         ]
         computed = [np.empty((), element.bits) for element in traced.prelude.output_types]
         HOST.run(traced.prelude, scalars, computed)

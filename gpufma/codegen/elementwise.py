@@ -70,7 +70,9 @@ def _lanes(program: Program, layout: Layout, size: int) -> tuple[int, bool]:
     return lanes, lanes * size <= max(_INLINE_LIMIT, _INLINE_LIMIT_PER_OPERATION * operations)
 
 
-def _operands(program: Program, layout: Layout, lanes: int) -> tuple[list[Operand], list[Operand]]:
+def _operands(
+    program: Program, layout: Layout, lanes: int, int64: bool
+) -> tuple[list[Operand], list[Operand]]:
     inputs, saved, first_word = [], [], 0
     for k, (node, how) in enumerate(zip(program.inputs, layout.access)):
         if how == "saved":
@@ -78,11 +80,13 @@ def _operands(program: Program, layout: Layout, lanes: int) -> tuple[list[Operan
             inputs.append(saved[-1])
             first_word += saved[-1].word_count
         elif how.startswith("out"):
-            inputs.append(Operand(f"in{k}", node.type, "dense", lanes, how))
+            inputs.append(Operand(f"in{k}", node.type, "dense", lanes, how, int64=int64))
         else:
-            inputs.append(Operand(f"in{k}", node.type, how, lanes, f"in{k}"))
+            inputs.append(Operand(f"in{k}", node.type, how, lanes, f"in{k}", int64=int64))
     own = program.output_types[: len(program.outputs) - len(saved)]
-    outputs = [Operand(f"out{k}", t, "dense", lanes, f"out{k}") for k, t in enumerate(own)]
+    outputs = [
+        Operand(f"out{k}", t, "dense", lanes, f"out{k}", int64=int64) for k, t in enumerate(own)
+    ]
     outputs += [
         Operand(f"out{k}", old.type, "saved", lanes, "state", old.first_word)
         for k, old in enumerate(saved, len(own))
@@ -91,16 +95,17 @@ def _operands(program: Program, layout: Layout, lanes: int) -> tuple[list[Operan
 
 
 def kernel_shader(
-    program: Program, plans: Plans, layout: Layout, *, barriers: bool = True
+    program: Program, plans: Plans, layout: Layout, *, barriers: bool = True, int64: bool = False
 ) -> KernelShader:
+    """`int64` says that the adapter has u64. A shader that is all emulated does not use it."""
     lanes, inlined = _lanes(program, layout, instructions(program, plans))
-    inputs, outputs = _operands(program, layout, lanes)
     hardware = tuple(
         fmt
         for fmt in program.formats
         if inlined
         and any(n.type is fmt and variant_of(n, plans) != "emulated" for n in program.nodes)
     )
+    inputs, outputs = _operands(program, layout, lanes, int64 and bool(hardware))
     fast: list[str] = []
     for output in outputs:
         output.words = ["0u"] * output.word_count

@@ -31,6 +31,7 @@ class Operand:
     lanes: int
     buffer: str
     first_word: int = 0
+    int64: bool = False  # whether whole vectors may move as u64
     words: list[str] = field(default_factory=list)  # of an output: their first values
 
     def __post_init__(self) -> None:
@@ -40,13 +41,17 @@ class Operand:
         self.in_packets = self.access in ("dense", "saved")
         self.vector_words = 1 if self.access == "saved" else min(self.word_count, 4)
         self.vectors = self.word_count // self.vector_words
-        self.element = integer_type(32 * self.vector_words)
+        self.int64 &= self.vector_words == 4
+        self.element = "vec2<u64>" if self.int64 else integer_type(32 * self.vector_words)
 
-    def vector(self, k: int) -> str:
+    def _vector(self, k: int) -> str:
         if self.access == "saved":
             return f"{self.buffer}[{self.first_word + k}u * params.packets + packet]"
         index = "packet" if self.vectors == 1 else f"{self.vectors}u * packet + {k}u"
         return f"{self.buffer}[{index}]"
+
+    def load(self, k: int) -> str:
+        return f"words_of({self._vector(k)})" if self.int64 else self._vector(k)
 
     def _word(self, k: int) -> str:
         vector, component = divmod(k, self.vector_words)
@@ -116,9 +121,9 @@ class Operand:
         return lines
 
     def store(self) -> list[str]:
-        words = [f"{self.name}_word{k}" for k in range(self.word_count)]
-        size = self.vector_words
-        return [
-            f"{self.vector(k)} = {self.element}({', '.join(words[k * size : (k + 1) * size])});"
-            for k in range(self.vectors)
-        ]
+        size, lines = self.vector_words, []
+        for k in range(self.vectors):
+            words = ", ".join(f"{self.name}_word{k * size + j}" for j in range(size))
+            vector = f"{integer_type(32 * size)}({words})"
+            lines.append(f"{self._vector(k)} = {'doublewords_of' * self.int64}({vector});")
+        return lines

@@ -13,7 +13,8 @@ from gpufma.formats import FLOAT64, INDEX, MASK, Bits, Format, Rounding, require
 from gpufma.host import exact, floating, integer, threads
 from gpufma.program.graph import LEAVES, ROUNDED, Node, Program
 
-BLOCK = 1 << 15
+# Smaller blocks fit the cache better, but threads then wait for each other at the GIL.
+BLOCK = 1 << 17
 
 Step = Callable[[list[Any]], None]
 
@@ -134,7 +135,9 @@ def _run_block(program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]
 
 def run(program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
     """Fill non-empty `outputs` of one shape. One may be an input, but may not overlap otherwise."""
-    if outputs[0].size <= BLOCK:
+    # Programs with very many live values take smaller blocks, to bound their memory.
+    block = min(BLOCK, (1 << 22) // program.peak_values)
+    if outputs[0].size <= block:
         _run_block(program, inputs, outputs)
         return
 
@@ -142,6 +145,4 @@ def run(program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> No
         parts = [x if k in program.tables else blocks.part(x, box) for k, x in enumerate(inputs)]
         _run_block(program, parts, [output[box] for output in outputs])
 
-    # Programs with very many live values take smaller blocks, to bound their memory.
-    block = min(BLOCK, (1 << 22) // program.peak_values)
     threads.for_each(work, blocks.boxes(outputs[0].shape, block))

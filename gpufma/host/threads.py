@@ -9,11 +9,18 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
+
 Item = TypeVar("Item")
 
 _cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 # Beyond a few threads, they mostly wait for the GIL.
 THREADS = min(_cores or 1, 4)
+
+
+# glibc hands freed memory back to the system, to fault it in again for the next temporary, until it
+# has seen one block this large freed. That would triple the time; the block is never touched.
+np.empty(30 << 20, np.uint8)
 
 
 @cache

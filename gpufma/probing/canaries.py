@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -72,7 +73,8 @@ def _failures(context: Context, fmt: Format, plan: Plan) -> dict[str, str]:
     elementwise.run_streaming(context, compiler, batch.program, list(operands), list(actual))
     labels = np.repeat(batch.groups, copies)
     only_sign = ((actual | expected) & fmt.magnitude == 0) & (labels == "ordinary")
-    groups = np.where(only_sign, "zero_sign", labels)
+    subnormal = (expected & fmt.magnitude) - 1 < fmt.min_normal - 1
+    groups = np.where(only_sign, "zero_sign", np.where(subnormal, "subnormals", labels))
     failures: dict[str, str] = {}
     for canary, own_groups, wrong in zip(_CANARIES, groups, actual != expected):
         failures = dict.fromkeys(own_groups[wrong].tolist(), canary) | failures
@@ -92,9 +94,7 @@ def judge(context: Context, fmt: Format, variant: str) -> Verdict:
             plan = Plan(variant, plan.guards.union(failures))
             failures = _failures(context, fmt, plan)
     except DriverError as error:
-        return Verdict(
-            None, f"its canaries do not compile: {str(error).strip().splitlines()[-1].strip()}"
-        )
+        return Verdict(None, f"does not compile ({textwrap.shorten(str(error), 200)})")
     if failures:
         group = "ordinary" if "ordinary" in failures else min(failures)
         return Verdict(

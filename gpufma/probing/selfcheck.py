@@ -23,6 +23,8 @@ def _triples(fmt: Format, seed: int) -> Bits:
     a first operand within 1, which keeps long formulas finite. A hard case fills its packet.
     """
     ordinary = cases.ordinary(fmt, _ORDINARY, seed)
+    # The first few have full significands: they also serve as scalars, of which few are tried.
+    ordinary[:, :2] |= np.random.default_rng(seed).integers(fmt.min_normal, size=(3, 2), dtype=fmt.bits) | 1
     first = ordinary[0, ::2]
     first[...] = first & (fmt.sign | (fmt.min_normal - 1)) | (fmt.one - fmt.min_normal)
     return np.hstack([ordinary, np.repeat(cases.hard(fmt, _HARD, seed), _COPIES, axis=1)])
@@ -68,5 +70,5 @@ def passes(kernel: CompiledKernel) -> bool:
         for node, how in zip(kernel.program.inputs, kernel.layout.access)
     )
     # Scalars are the same for a whole dispatch, so they take turns: ordinary ones, then a hard one.
-    scalar_cases = (0, 161, 287, 363, _ORDINARY) if has_scalars else (0,)
+    scalar_cases = (0, 1, _ORDINARY // 2, _ORDINARY) if has_scalars else (0,)
     return all(_passes_once(kernel, case) for case in scalar_cases)

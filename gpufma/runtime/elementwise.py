@@ -14,7 +14,8 @@ from gpufma.runtime.context import Context
 from gpufma.runtime.copying import copy_whole
 from gpufma.runtime.kernels import CompiledKernel, Input
 from gpufma.runtime.resident import Resident
-from gpufma.runtime.transfer import CHUNK_BYTES, Chunk, stream, uploaded
+from gpufma.runtime import transfer
+from gpufma.runtime.transfer import Chunk, stream, uploaded
 
 Compiler: TypeAlias = Callable[[Program, Layout, bool], CompiledKernel]
 
@@ -95,4 +96,7 @@ def run_streaming(
         return Chunk(sources, targets, launch)
 
     bytes_each = sum(inputs[k].itemsize for k in moving) + sum(x.itemsize for x in outputs)
-    stream(context, map(chunk, blocks.boxes(outputs[0].shape, CHUNK_BYTES // bytes_each & ~255)))
+    stream(
+        context,
+        map(chunk, blocks.boxes(outputs[0].shape, transfer.CHUNK_BYTES // bytes_each & ~255)),
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 
@@ -12,6 +13,11 @@ inherited = False
 def _after_fork() -> None:
     global inherited
     inherited = "wgpu.backends.wgpu_native" in sys.modules
+    libc = ctypes.CDLL(None)
+    if inherited and hasattr(libc, "on_exit"):
+        # Mesa's exit handlers join threads that the child does not have, and crash or hang. This
+        # handler runs before them, once Python has finished, and exits with the same status.
+        libc.on_exit(libc._exit, None)
 
 
 if hasattr(os, "register_at_fork"):

@@ -40,7 +40,8 @@ class CompiledKernel:
             access = (others.get(source[0]) or layout.access[source[1]] for source in self._sources)
             layout = layout._replace(access=tuple(access))
         self._access = layout.access
-        self.shader: KernelShader = kernel_shader(self._compiled, plans, layout)
+        int64 = "shader-int64" in context.device.features
+        self.shader: KernelShader = kernel_shader(self._compiled, plans, layout, int64=int64)
         self._pipeline = context.compile(self.shader.shader)
         steps = self.shader.steps
         self._steps = None if steps is None else uploaded(context, steps, INDEX)

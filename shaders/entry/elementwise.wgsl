@@ -47,7 +47,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endif %}
 {% for operand in inputs if operand.in_packets %}
 {% for k in range(operand.vectors) %}
-    let {{ operand.name }}_packet{{ k }} = {{ operand.vector(k) }};
+    let {{ operand.name }}_packet{{ k }} = {{ operand.load(k) }};
 {% endfor %}
 {% endfor %}
 {% for line in fast %}

@@ -46,3 +46,12 @@ fn f64_to_bits(x: f64) -> vec2<u32> {
 fn f32_from_bits(x: u32) -> f32 { return bitcast<f32>(x); }
 
 fn f32_to_bits(x: f32) -> u32 { return bitcast<u32>(x); }
+
+// Software renderers load and store a component at a time, so wide ones halve the cost.
+fn words_of(x: vec2<u64>) -> vec4<u32> {
+    return vec4(u32(x.x), u32(x.x >> 32u), u32(x.y), u32(x.y >> 32u));
+}
+
+fn doublewords_of(x: vec4<u32>) -> vec2<u64> {
+    return (vec2<u64>(x.yw) << vec2(32u)) | vec2<u64>(x.xz);
+}

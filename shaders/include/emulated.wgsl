@@ -33,10 +33,11 @@ fn {{ t }}_emulated_fma(a: {{ B }}, b: {{ B }}, c: {{ B }}, mode: u32) -> {{ B }
     let distance = min(u32(abs(product_exponent - addend_exponent)), {{ M - 1 }}u);
     let small = {{ W }}_shift_right_sticky(select(addend, product, swap), distance);
 
-    // Add.
-    let signed_sum = {{ W }}_add_or_subtract(select(product, addend, swap), small, subtract);
-    let flipped = {{ W }}_top(signed_sum) >= 0x80000000u;
-    let sum = {{ W }}_add_or_subtract({{ integer_type(M) }}(), signed_sum, flipped);
+    // Add. To subtract: ~big + small is small - big - 1, and its complement is big - small.
+    let partial = {{ W }}_add(select(product, addend, swap) ^ {{ integer_type(M) }}(0u - u32(subtract)), small);
+    let complement = u32(i32({{ W }}_top(partial)) >> 31u);
+    let flipped = subtract & (complement == 0u);
+    let sum = {{ W }}_increment_if(partial ^ {{ integer_type(M) }}(complement), flipped);
     let zero = {{ W }}_is_zero(sum);
     let negative = select(product_negative != ((swap & subtract) != flipped), mode == DOWN, zero & subtract);
 

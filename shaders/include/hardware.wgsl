@@ -86,13 +86,14 @@ fn f32_narrow(x: vec2<u32>) -> u32 { return f32_to_bits(f32(f64_from_bits(x))); 
 {% elif t == "f16" %}
 fn f16_widen(x: u32) -> f32 { return unpack2x16float(x).x; }
 
-// To nearest even. pack2x16float may round either way, so it only gets a value that it can hold:
-// adding 2^13 times the power of two below |x| leaves just the bits of a float16.
+// To nearest even. Adding 2^13 times the power of two below |x| leaves just the bits of a float16,
+// as an integer in the sum's last places. pack2x16float may round either way.
 fn f16_narrow(x: u32) -> u32 {
-    let magnitude = f32_abs(x);
-    let shifter = f32_from_bits(clamp(x & f32_infinity, {{ (113 * 2 ** 23) | hex }}, {{ (143 * 2 ** 23) | hex }}) + (13u << 23u));
-    let shifted = f32_from_bits(f32_opaque(f32_to_bits(f32_from_bits(magnitude) + shifter)));
-    return (pack2x16float(vec2(shifted - shifter, 0.0)) & 0x7fffu) | ((x >> 16u) & f16_sign);
+    let binade = clamp(x & f32_infinity, 113u << 23u, 143u << 23u);
+    let shifter = binade + (13u << 23u);
+    let sum = f32_opaque(f32_to_bits(f32_from_bits(f32_abs(x)) + f32_from_bits(shifter)));
+    let magnitude = min(sum - shifter + ((binade >> 13u) - (113u << 10u)), f16_infinity);
+    return magnitude | select(0u, f16_nan, f32_isnan(x)) | ((x >> 16u) & f16_sign);
 }
 
 {% else %}

@@ -17,15 +17,12 @@ fn u32_add(x: u32, y: u32) -> u32 { return x + y; }
 
 fn u32_subtract(x: u32, y: u32) -> u32 { return x - y; }
 
+fn u32_increment_if(x: u32, condition: bool) -> u32 { return x + u32(condition); }
+
 fn u32_times(x: u32, word: u32) -> u32 { return x * word; }
 
 // The product of two half-width integers.
 fn u32_product(x: u32, y: u32) -> u32 { return x * y; }
-
-// x - y if `subtract`, else x + y.
-fn u32_add_or_subtract(x: u32, y: u32, subtract: bool) -> u32 {
-    return select(x + y, x - y, subtract);
-}
 
 // x is not 0.
 fn u32_leading_zeros(x: u32) -> u32 { return 31u - firstLeadingBit(x); }
@@ -69,18 +66,18 @@ fn u64_subtract(x: vec2<u32>, y: vec2<u32>) -> vec2<u32> {
     return vec2(x.x - y.x, x.y - y.y - u32(x.x < y.x));
 }
 
-// x - y is the complement of ~x + y.
-fn u64_add_or_subtract(x: vec2<u32>, y: vec2<u32>, subtract: bool) -> vec2<u32> {
-    let flip = vec2(0u - u32(subtract));
-    return u64_add(x ^ flip, y) ^ flip;
+fn u64_increment_if(x: vec2<u32>, condition: bool) -> vec2<u32> {
+    return vec2(x.x + u32(condition), x.y + u32(condition & (x.x == 0xffffffffu)));
 }
 
+// Both are below 2^31, or y is below 2^15, so that the middle sum does not carry.
 fn u64_product(x: u32, y: u32) -> vec2<u32> {
-    let middle = (x >> 16u) * (y & 0xffffu) + ((x & 0xffffu) * (y & 0xffffu) >> 16u);
-    let upper = (x & 0xffffu) * (y >> 16u) + (middle & 0xffffu);
-    return vec2(x * y, (x >> 16u) * (y >> 16u) + (middle >> 16u) + (upper >> 16u));
+    let low = (x & 0xffffu) * (y & 0xffffu);
+    let middle = (x >> 16u) * (y & 0xffffu) + (x & 0xffffu) * (y >> 16u);
+    return vec2(low + (middle << 16u), (x >> 16u) * (y >> 16u) + ((middle + (low >> 16u)) >> 16u));
 }
 
+// word is below 2^15.
 fn u64_times(x: vec2<u32>, word: u32) -> vec2<u32> {
     return u64_product(x.x, word) + vec2(0u, x.y * word);
 }
@@ -129,9 +126,10 @@ fn u128_add(x: vec4<u32>, y: vec4<u32>) -> vec4<u32> {
 // The carry of x + y + (0 or 1), from that sum's low word.
 fn carry_out(x: u32, y: u32, sum: u32) -> u32 { return ((x & y) | ((x | y) & ~sum)) >> 31u; }
 
-fn u128_add_or_subtract(x: vec4<u32>, y: vec4<u32>, subtract: bool) -> vec4<u32> {
-    let flip = vec4(0u - u32(subtract));
-    return u128_add(x ^ flip, y) ^ flip;
+fn u128_increment_if(x: vec4<u32>, condition: bool) -> vec4<u32> {
+    let into_y = condition & (x.x == 0xffffffffu);
+    let into_z = into_y & (x.y == 0xffffffffu);
+    return x + vec4(u32(condition), u32(into_y), u32(into_z), u32(into_z & (x.z == 0xffffffffu)));
 }
 
 // x and y are below 2^63, and multiples of 2^7: four digits of 14 bits each, so that no column of

@@ -2,12 +2,14 @@
 
 // The exponent field, with 1 for zeros and subnormals.
 fn {{ t }}_exponent(x: {{ B }}) -> u32 {
-    return max(({{ I }}_top(x) >> {{ F }}u) & {{ f.max_field }}u, 1u);
+    return max({{ I }}_top({{ t }}_abs(x)) >> {{ F }}u, 1u);
 }
 
 // With the hidden bit, if x has one, at bit {{ f.fraction_bits }}.
 fn {{ t }}_significand(x: {{ B }}) -> {{ B }} {
-    return {{ t }}_abs(x) - {{ I }}_from_top(({{ t }}_exponent(x) - 1u) << {{ F }}u);
+    let top = {{ I }}_top({{ t }}_abs(x));
+    let with_hidden_bit = min(top, (top & ({{ t }}_min_normal - 1u)) | {{ t }}_min_normal);
+    return {{ "with_hidden_bit" if N == 32 else "vec2(x.x, with_hidden_bit)" }};
 }
 
 // The leading one is bit {{ N - 2 }}, and `exponent` is that bit's biased exponent.
@@ -38,7 +40,11 @@ fn {{ t }}_round_pack(negative: bool, steps: u32, significand: {{ B }}, mode: u3
     // The hidden bit, and a carry out of it, add themselves to the exponent.
     let magnitude = rounded + {{ I }}_from_top(min(steps, {{ f.max_field }}u) << {{ F }}u);
     let limit = select({{ literal(f.infinity - 1) }}, {{ I }}_from_top({{ t }}_infinity), nearest | away);
-    return {{ t }}_signed(select(magnitude, limit, {{ I }}_top(magnitude) >= {{ t }}_infinity), negative);
+{% if N == 32 %}
+    return {{ t }}_signed(min(magnitude, limit), negative);
+{% else %}
+    return {{ t }}_signed(select(magnitude, limit, magnitude.y >= {{ t }}_infinity), negative);
+{% endif %}
 }
 
 // Rounds a number of any exponent, or zero.

@@ -1,0 +1,3 @@
+from gpufma.cli import main
+
+main(prog_name="gpufma")

@@ -1,0 +1,13 @@
+{# Counts the iterations that one invocation really gets. #}
+{% import "entry/elements.wgsl" as elements %}
+{{ elements.parameters(["zero", "count"]) }}
+@group(0) @binding(1) var<storage, read_write> done: array<u32>;
+
+@compute @workgroup_size(1)
+fn main() {
+    var iterations = 0u;
+    for (var i = 0u; i < params.count; i++) {
+        iterations += 1u + (iterations * i & params.zero);
+    }
+    done[0] = iterations;
+}

@@ -1,0 +1,80 @@
+"""`device` is each adapter, and the host; `variants` gives it in every variant that it has."""
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import gpufma
+from gpufma.adapter_device import AdapterDevice
+from gpufma.codegen.plans import variants_of
+from gpufma.formats import FORMATS
+from gpufma.probing.compiler import verdict
+from gpufma.runtime import transfer
+
+pytest_plugins = ["pytester"]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "adapter: runs on an adapter, so once for each driver stack")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpufma_device" in item.fixturenames:
+            item.add_marker("adapter")
+    # A test of `device` exists for each adapter, and needs to run on the host only once.
+    hosted = set()
+    for item in list(items):
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        if parameters.get("device") == "host":
+            item.own_markers = [m for m in item.own_markers if m.name != "adapter"]
+            item.own_markers = [
+                m for m in item.own_markers if "no wgpu adapter" not in m.kwargs.get("reason", "")
+            ]
+            others = {k: v for k, v in item.callspec.indices.items() if k != "gpufma_device"}
+            key = item.path, item.originalname, repr({k: parameters[k] for k in others})
+            if key in hosted:
+                items.remove(item)
+            hosted.add(key)
+
+
+@pytest.fixture(params=["adapter", "host"])
+def device(request, gpufma_device):
+    return gpufma_device if request.param == "adapter" else gpufma.get_device("host")
+
+
+@pytest.fixture(params=FORMATS.values(), ids=str)
+def fmt(request):
+    return request.param
+
+
+@pytest.fixture
+def variants(device):
+    """A function from a format to `device` in each variant of it that passes its canaries."""
+
+    def of(fmt):
+        if device.kind == "host":
+            return [device]
+        with device.context as context:
+            usable = [name for name in variants_of(fmt) if verdict(context, fmt, name).plan]
+        return [gpufma.get_device(device, variant=name) for name in usable]
+
+    return of
+
+
+@pytest.fixture
+def cramped(gpufma_device, monkeypatch):
+    """The adapter with tiny limits, so that small arrays are cut as huge ones are."""
+    monkeypatch.setattr(gpufma_device.context, "max_binding", 1 << 14)
+    monkeypatch.setattr(gpufma_device.context, "max_invocations", 1 << 11)
+    monkeypatch.setattr(transfer, "CHUNK_BYTES", 9998)
+    return AdapterDevice(gpufma_device.adapter, "auto")

@@ -1,0 +1,159 @@
+"""Sizes, memory, threads, forks and device choice."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import NO_DRIVER, linux_only, normal, run_python
+
+import gpufma
+from gpufma import fma
+from gpufma.adapter_device import AdapterDevice
+from gpufma.runtime import transfer
+from gpufma.testing import assert_same_bits
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f8"])
+def test_arrays_above_the_binding_limit(cramped, dtype):
+    a, b = normal(dtype, 2, 3, 9001)
+    x, y = (gpufma.asarray(v, device=cramped) for v in (a, b))
+    for pick in (lambda v: v, lambda v: v[0], lambda v: v[:, :1]):
+        assert_same_bits(fma(x, pick(y), 1), fma(a, pick(b), 1, device="host"))
+        assert_same_bits(fma(a, pick(b), 1, device=cramped), fma(a, pick(b), 1, device="host"))
+    assert_same_bits((x.T, x[::-1, 1::3], x < y), (a.T, a[::-1, 1::3], a < b))
+    x[1:, ::-2], a[1:, ::-2] = y[0, :4501], b[0, :4501]
+    assert_same_bits(x, a)
+    repeat = gpufma.kernel(lambda v: gpufma.loop(3000, lambda i, s: -s, v))
+    assert_same_bits(repeat(x), a)
+
+
+def test_a_gibibyte_array(gpufma_device):
+    if gpufma_device.backend == "OpenGL" or "SwiftShader" in gpufma_device.name:
+        pytest.skip("slow here, and test_arrays_above_the_binding_limit covers it")
+    row = np.arange(1 << 14, dtype="f2") % 64
+    x = gpufma.asarray(np.broadcast_to(row, (1 << 15, 1 << 14)), device=gpufma_device)
+    fma(x, 2, 1, out=x)
+    assert_same_bits(x[::4095], np.broadcast_to(row * 2 + 1, (9, 1 << 14)))
+
+
+def test_too_large_an_array_is_a_memory_error(gpufma_device):
+    with pytest.raises(MemoryError, match="stream"):
+        gpufma.empty(1 << 40, "f4", gpufma_device)
+    column = gpufma.zeros((1 << 20, 1), "f4", gpufma_device)
+    with pytest.raises(MemoryError):
+        column + column.reshape(-1)
+    assert float(column[5, 0] + 1) == 1
+
+
+def test_a_broadcast_operand_is_not_expanded(gpufma_device, monkeypatch):
+    sent, fill = [], transfer._Side.fill
+    row = normal("f4", 1000)
+    operands = np.broadcast_to(row, (1000, 1000)), row[:, None], 1
+    fma(*operands, device=gpufma_device)
+    monkeypatch.setattr(transfer._Side, "fill", lambda side: sent.append(side.size) or fill(side))
+    fma(*operands, device=gpufma_device)
+    assert 8000 <= sum(sent) < 10_000
+
+
+@linux_only
+def test_streaming_takes_bounded_memory(device):
+    code = """
+        import resource
+        x = np.ones((1 << 13, 1 << 14), "f2")
+        gpufma.fma(x[:2], 2, x[:2])
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        gpufma.fma(x, 2, x, out=x)
+        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10, x[-1, -1])
+    """
+    mebibytes, last = run_python(code, device).split()
+    assert int(mebibytes) < 200 and float(last) == 3
+
+
+def test_threads(device):
+    def work(seed):
+        values = normal("f4", 1000 + seed, seed=seed)
+        x = gpufma.asarray(values, device=device)
+        for _ in range(20):
+            x, values = x * 0.5 + seed, gpufma.add(values * 0.5, seed, device=device)
+        assert_same_bits(x, values)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, range(12)))
+
+
+def test_an_interrupt_leaves_the_device_usable(gpufma_device, monkeypatch):
+    x = normal("f4", 100)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            transfer._Side, "drain", lambda side: (_ for _ in ()).throw(KeyboardInterrupt)
+        )
+        with pytest.raises(KeyboardInterrupt):
+            gpufma.add(x, x, device=gpufma_device)
+    assert_same_bits(gpufma.add(x, x, device=gpufma_device), x + x)
+
+
+@linux_only
+def test_a_forked_child_gets_the_host_or_an_error(gpufma_device):
+    code = """
+        import os, sys
+        x, big = gpufma.asarray([1.0]) + 1, np.ones(1 << 20)
+        gpufma.fma(big, big, big, device="host")
+        if os.fork() == 0:
+            for use in (lambda: np.asarray(x), lambda: gpufma.fma(big, 1, 1)):
+                try:
+                    use()
+                except RuntimeError as error:
+                    print("spawn" in str(error))
+            del os.environ["GPUFMA_DEVICE"]
+            print(gpufma.fma(big, big, big)[-1])
+            sys.exit()
+        print(os.wait()[1], float(x[0]))
+    """
+    assert run_python(code, gpufma_device, timeout=60).split() == [
+        "True",
+        "True",
+        "2.0",
+        "0",
+        "2.0",
+    ]
+
+
+@linux_only
+def test_a_machine_without_a_driver():
+    code = """
+        x = gpufma.asarray(np.ones(1 << 21))
+        print(x.device.kind, gpufma.fma(np.asarray(x), 0.1, -0.1)[0], "apt install" in gpufma.probe().advice)
+    """
+    assert run_python(code, GPUFMA_DEVICE="", **NO_DRIVER) == "host 0.0 True"
+
+
+def test_small_jobs_load_nothing_heavy():
+    code = """
+        import sys
+        gpufma.fma(np.ones(1000), 2, 3)
+        print(*sorted({"wgpu", "click", "rich", "jinja2", "jax", "dask"} & set(sys.modules)))
+    """
+    assert run_python(code, GPUFMA_DEVICE="") == ""
+
+
+def test_naming_a_device(gpufma_device, monkeypatch):
+    found = gpufma.devices()
+    assert found[-1].kind == "host" and found[-1] is gpufma.get_device("HOST")
+    index = found.index(gpufma_device)
+    assert gpufma.get_device(index) is gpufma.get_device(str(index)) is gpufma_device
+    assert gpufma.get_device(gpufma_device.name[1:7].upper()).name == gpufma_device.name
+    if all(device.kind != "gpu" for device in found):
+        with pytest.raises(ValueError, match="software"):
+            gpufma.get_device("gpu")
+
+    ran = []
+    monkeypatch.setattr(AdapterDevice, "run", lambda device, *_: ran.append(device))
+    monkeypatch.setenv("GPUFMA_DEVICE", str(index))
+    monkeypatch.setenv("GPUFMA_VARIANT", "emulated")
+    fma(1.0, 2.0, 3.0)
+    assert [(device.memory, device.variant) for device in ran] == [
+        (gpufma_device.memory, "emulated")
+    ]
+    monkeypatch.setenv("GPUFMA_VARIANT", "fast")
+    with pytest.raises(ValueError, match="GPUFMA_VARIANT"):
+        gpufma.get_device()
