@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from gpufma.algorithms.double_word import DoubleWord
     from gpufma.algorithms.error_free import fast_two_sum, two_prod, two_sum
+    from gpufma.algorithms.polynomial import polyval
     from gpufma.array.array import Array
     from gpufma.array.creation import asarray, empty, full, zeros
     from gpufma.array.kernel import Kernel, kernel
@@ -38,19 +40,25 @@ if TYPE_CHECKING:
         subtract,
         where,
     )
+    from gpufma.array.reductions import all, any, dot, matmul, max, min, sum, vecdot
     from gpufma.device import Device
+    from gpufma.export.include import wgsl
     from gpufma.program.loops import loop
     from gpufma.report import Report, probe
     from gpufma.selection import devices, get_device
 
 _HOMES = {
+    "algorithms.double_word": "DoubleWord",
     "algorithms.error_free": "fast_two_sum two_prod two_sum",
+    "algorithms.polynomial": "polyval",
     "array.array": "Array",
     "array.creation": "asarray empty full zeros",
     "array.kernel": "Kernel kernel",
     "array.operations": "abs add astype copysign divide equal floor fma fma_relu fmax fmin greater"
     " greater_equal isfinite isnan less less_equal multiply negative not_equal rint sqrt subtract where",
+    "array.reductions": "all any dot matmul max min sum vecdot",
     "device": "Device",
+    "export.include": "wgsl",
     "program.loops": "loop",
     "report": "Report probe",
     "selection": "devices get_device",
@@ -59,15 +67,19 @@ _HOMES = {
 __all__ = [
     "Array",
     "Device",
+    "DoubleWord",
     "Kernel",
     "Report",
     "abs",
     "add",
+    "all",
+    "any",
     "asarray",
     "astype",
     "copysign",
     "devices",
     "divide",
+    "dot",
     "empty",
     "equal",
     "fast_two_sum",
@@ -86,15 +98,22 @@ __all__ = [
     "less",
     "less_equal",
     "loop",
+    "matmul",
+    "max",
+    "min",
     "multiply",
     "negative",
     "not_equal",
+    "polyval",
     "probe",
     "rint",
     "sqrt",
     "subtract",
+    "sum",
     "two_prod",
     "two_sum",
+    "vecdot",
+    "wgsl",
     "where",
     "zeros",
 ]

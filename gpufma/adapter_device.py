@@ -12,10 +12,11 @@ from gpufma.device import Device
 from gpufma.formats import Bits, Shape, Type
 from gpufma.probing.compiler import Compiler
 from gpufma.program.graph import Program
-from gpufma.runtime import copying, elementwise, forking, transfer
+from gpufma.program.reduction import Extreme, Partial, Sum, concatenated
+from gpufma.runtime import copying, elementwise, forking, reduction, transfer
 from gpufma.runtime.adapters import Adapter
 from gpufma.runtime.context import Context
-from gpufma.runtime.resident import Resident
+from gpufma.runtime.resident import Resident, View
 
 
 class AdapterDevice(Device):
@@ -42,6 +43,12 @@ class AdapterDevice(Device):
         with self.context as context:
             context.synchronize()
             context.pool.trim()
+
+    def share(self, data: Resident) -> Any:
+        with self.context as context:
+            context.pool.share(data.buffer)
+            context.flush()
+            return data.buffer.raw
 
     def empty(self, shape: Shape, element: Type) -> Resident:
         with self.context as context:
@@ -75,6 +82,21 @@ class AdapterDevice(Device):
                 for x, node in zip(inputs, program.inputs)
             ]
             elementwise.run(context, self.compiler.kernel, program, inputs, outputs)
+
+    def _summation(self, job: Sum, views: Sequence[View], kept: int) -> reduction.Summation:
+        int64 = self.variant != "emulated" and "shader-int64" in self.wgpu_device.features
+        return reduction.Summation(self.context, job, views, kept, int64)
+
+    def reduce(self, job: Sum | Extreme, views: Sequence[View], output: Resident | Bits) -> None:
+        with self.context as context:
+            if isinstance(job, Sum):
+                self._summation(job, views, len(output.shape)).round_into(output)
+            else:
+                reduction.extreme(context, job, views[0], output)
+
+    def partial_sums(self, job: Sum, views: Sequence[View], kept: int) -> Partial:
+        with self.context:
+            return concatenated(list(self._summation(job, views, kept).partials()))
 
     def source(self, program: Program, layout: Layout, sliced: bool) -> str:
         with self.context:

@@ -10,8 +10,9 @@ import numpy as np
 from gpufma.blocks import Selection
 from gpufma.codegen.layout import Layout
 from gpufma.formats import Bits, Shape, Type
-from gpufma.host import elementwise
+from gpufma.host import elementwise, reduction
 from gpufma.program.graph import Program
+from gpufma.program.reduction import Extreme, Partial, Sum
 from gpufma.runtime.resident import Resident
 
 # An Array's elements: C-contiguous bits on the host, a `Resident` on an adapter.
@@ -57,6 +58,10 @@ class Device:
 
         return reopen, (self.name, self.backend, self.variant)
 
+    def share(self, data: Any) -> Any:
+        """The `GPUBuffer` of an array, with all earlier work on it submitted."""
+        raise ValueError("an Array on the host has no GPUBuffer; move it with .to_device()")
+
     def empty(self, shape: Shape, element: Type) -> Any:
         raise NotImplementedError
 
@@ -74,6 +79,14 @@ class Device:
         """Inputs broadcast to the non-empty outputs, which are all NumPy's or all this device's."""
         raise NotImplementedError
 
+    def reduce(self, job: Sum | Extreme, views: Sequence[Any], output: Any) -> None:
+        """The views have the axes of the output, then at least one more; none is empty."""
+        raise NotImplementedError
+
+    def partial_sums(self, job: Sum, views: Sequence[Any], kept: int) -> Partial:
+        """As `reduce`, without the rounding."""
+        raise NotImplementedError
+
     def source(self, program: Program, layout: Layout, sliced: bool) -> str:
         """The WGSL that runs a program."""
         raise NotImplementedError
@@ -84,6 +97,10 @@ class Host(Device):
     backend = None
     driver = f"NumPy {np.__version__}"
     variant = "auto"
+
+    def __init__(self, integers_only: bool = False) -> None:
+        """`integers_only` leaves the processor's floats out, which makes a reference for them."""
+        self._integers_only = integers_only
 
     def empty(self, shape: Shape, element: Type) -> Bits:
         return np.empty(shape, element.bits)
@@ -98,7 +115,16 @@ class Host(Device):
         write.view(target)[...] = read.view(source)
 
     def run(self, program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
-        elementwise.run(program, inputs, outputs)
+        elementwise.run(program, inputs, outputs, self._integers_only)
+
+    def reduce(self, job: Sum | Extreme, views: Sequence[Bits], output: Bits) -> None:
+        if isinstance(job, Sum):
+            reduction.exact_sum(job, views, output)
+        else:
+            reduction.extreme(job, views[0], output)
+
+    def partial_sums(self, job: Sum, views: Sequence[Bits], kept: int) -> Partial:
+        return reduction.partial_sums(job, views, kept)
 
     def source(self, program: Program, layout: Layout, sliced: bool) -> str:
         from gpufma.codegen.elementwise import kernel_shader

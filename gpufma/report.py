@@ -14,6 +14,7 @@ from gpufma import __version__
 from gpufma.adapter_device import AdapterDevice
 from gpufma.codegen.plans import variants_of
 from gpufma.device import HOST, Device
+from gpufma.export import no_contraction
 from gpufma.formats import FORMATS, Format
 from gpufma.probing import driver
 from gpufma.probing.compiler import verdict
@@ -82,6 +83,7 @@ def _device_entry(device: Device) -> dict[str, Any]:
             for name, fmt in FORMATS.items():
                 entry["formats"][name] = _format_entry(device, fmt)
             entry["loop_limit"] = driver.loop_limit(context)
+            entry["no_contraction"] = no_contraction.findings(device)
     except Exception as error:  # whatever one driver does, the others are still reported
         entry["error"] = f"{type(error).__name__}: {error}"
     return entry

@@ -68,6 +68,7 @@ def _device(device: dict[str, Any]) -> Iterator[RenderableType]:
             f"cut short after {limit:,} iterations, so gpufma splits them" if limit else "complete"
         )
         yield Text(f"long loops: {cut}")
+        yield Text(f"SPIR-V NoContraction: {device['no_contraction']['summary']}")
     features = [
         name for name in ("shader-f16", "shader-f64", "shader-int64") if name in device["features"]
     ]

@@ -121,7 +121,7 @@ _LEAST_JOB = 1 << 22
 _LEAST_PASSES = {"gpu": 0, "software": 4, "host": 0}
 
 
-def for_numpy(elements: int, passes: int, arrays: int) -> Device:
+def for_numpy(elements: int, passes: int, arrays: float) -> Device:
     """The device for NumPy operands when the call names none."""
     if os.environ.get("GPUFMA_DEVICE"):
         return get_device()

@@ -10,7 +10,7 @@ from gpufma.formats import promote, require_format
 from gpufma.program.tracing import Value, active, is_weak
 
 
-def _alike(a: Any, b: Any) -> list[Any]:
+def alike(a: Any, b: Any) -> list[Any]:
     """Both in their common format, so that a scalar is rounded once for all of its uses."""
     trace = active()
     values = [trace.operand(x) for x in (a, b)]
@@ -46,6 +46,6 @@ def fast_two_sum(a: Any, b: Any, /) -> tuple[Any, Any]:
 def two_sum(a: Any, b: Any, /) -> tuple[Any, Any]:
     """`(s, e)` with `s = a + b` rounded, and `s + e == a + b` exactly whenever `s` is finite."""
     # Knuth's six operations need no comparison, but overflow next to the largest value.
-    a, b = _alike(a, b)
+    a, b = alike(a, b)
     swap = active().apply("less", [abs(a), abs(b)])
     return fast_two_sum(where(swap, b, a), where(swap, a, b))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -9,33 +10,44 @@ from typing import Any
 
 import numpy as np
 
-from gpufma.array import indexing
+from gpufma.array import dlpack, indexing
 from gpufma.blocks import Selection
 from gpufma.device import HOST, Data, Device
-from gpufma.formats import Shape, Type
+from gpufma.formats import Shape, Type, type_of
 from gpufma.program.structure import Operators
+from gpufma.selection import get_device
 
 _REPR_ELEMENTS = 1000
 
 
+def updates_in_place(array: Any) -> bool:
+    """Whether the in-place operator that calls this should write into `array`.
+
+    `x[i] += v` updates the read-only copy `x[i]`, then assigns it to `x[i]`. Only what follows in
+    the caller tells that from `y += v` on a named copy, where the write would be lost.
+    """
+    if not getattr(array, "read_only", False):
+        return True
+    frame = sys._getframe(2)
+    following = (i for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti)
+    store = next((i.opname for i in following if i.opname != "SWAP"), "")
+    return store not in ("STORE_SUBSCR", "STORE_SLICE")
+
+
 def _in_place(op: str) -> Callable[[Array, Any], Any]:
     def method(self: Array, other: Any) -> Any:
-        # `x[i] += v` updates the copy `x[i]`, then assigns it to `x[i]`. Python offers no way to
-        # tell that from `y += v` on a named copy, except by looking at what follows.
-        if self.read_only and _stores_subscript(sys._getframe(1)):
-            return self._operate(op, self, other)
-        return self._operate(op, self, other, out=self)
+        return self._operate(op, self, other, out=self if updates_in_place(self) else None)
 
     return method
 
 
-def _stores_subscript(frame: Any) -> bool:
-    """Whether the statement that `frame` is running ends by assigning to an index or a slice."""
-    import dis
+def _reduction(name: str) -> Callable[..., Any]:
+    def method(self: Array, axis: Any = None, **options: Any) -> Any:
+        from gpufma.array import reductions
 
-    following = (i for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti)
-    store = next((i.opname for i in following if i.opname not in ("SWAP", "CACHE")), "")
-    return store in ("STORE_SUBSCR", "STORE_SLICE")
+        return getattr(reductions, name)(self, axis=axis, **options)
+
+    return method
 
 
 class Array(Operators):
@@ -55,6 +67,30 @@ class Array(Operators):
     @staticmethod
     def allocate(shape: Shape, element: Type, device: Device) -> Array:
         return Array(device.empty(shape, element), element, device)
+
+    @staticmethod
+    def from_buffer(buffer: Any, shape: Any, dtype: Any, device: Device | None = None) -> Array:
+        """The start of a `wgpu.GPUBuffer` with STORAGE usage, as an Array. Nothing is copied.
+
+        `device` is only needed to choose a variant; it must be on the buffer's `GPUDevice`.
+        """
+        from gpufma.runtime.adapters import wrap
+
+        data, owner = wrap(buffer, indexing.stand_in(shape).shape, type_of(dtype))
+        place = Device.from_wgpu(owner) if device is None else get_device(device)
+        if place.wgpu_device is not owner:
+            raise ValueError(
+                f"the buffer belongs to another GPUDevice than {place}; leave device out"
+            )
+        return Array(data, data.type, place)
+
+    @property
+    def buffer(self) -> Any:
+        """The `wgpu.GPUBuffer`, whose first `nbytes` are the elements in C order.
+
+        From now on, each call on this Array is submitted at once, so in order with your own.
+        """
+        return self.device.share(self.data)
 
     @property
     def shape(self) -> Shape:
@@ -89,10 +125,17 @@ class Array(Operators):
         self.device.download(self.data, bits)
         return bits.view(self.dtype)
 
+    def __dlpack__(self, **options: Any) -> Any:
+        """A copy on the host, also in bfloat16."""
+        if options.get("copy") is False:
+            raise BufferError("an Array is always copied on its way out")
+        return dlpack.send(np.asarray(self), **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CPU, 0
+
     def to_device(self, device: Device | str | int) -> Array:
         """This Array on `device`; no copy is made if it is there already."""
-        from gpufma.selection import get_device
-
         target = get_device(device)
         if target is self.device:
             return self
@@ -218,6 +261,8 @@ class Array(Operators):
     __iadd__, __isub__ = _in_place("add"), _in_place("subtract")
     __imul__, __itruediv__ = _in_place("multiply"), _in_place("divide")
     __iand__, __ior__, __ixor__ = _in_place("and"), _in_place("or"), _in_place("xor")
+
+    sum, max, min, any, all = map(_reduction, ("sum", "max", "min", "any", "all"))
 
     def __ipow__(self, exponent: Any) -> Array:
         self[...] = self**exponent

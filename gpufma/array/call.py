@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,10 +12,10 @@ import numpy as np
 
 from gpufma import blocks, selection
 from gpufma.array.array import Array
-from gpufma.array.operands import from_host, refuse_masked
+from gpufma.array.operands import from_host, is_lazy, refuse_masked
 from gpufma.codegen.layout import layout_of
 from gpufma.device import HOST, Device
-from gpufma.formats import ELEMENT_TYPES, FLOAT64, MASK, Bits, Shape, Type, as_bits
+from gpufma.formats import ELEMENT_TYPES, FLOAT64, MASK, Bits, Shape, Type, as_bits, type_of
 from gpufma.host import costs
 from gpufma.program.graph import Program
 from gpufma.program.scalars import scalar_bits
@@ -30,13 +31,14 @@ _broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)
 class Operands:
     """A call's arguments. Each of `values` is bits, an Array or a Python number."""
 
-    __slots__ = ("arrays", "kinds", "shapes", "values")
+    __slots__ = ("arrays", "kinds", "lazy", "shapes", "values")
 
     def __init__(self, arguments: Sequence[Any]) -> None:
         self.kinds: list[Any] = []
         self.values: list[Any] = []
         self.shapes: list[Shape] = []
         self.arrays: list[Array] = []
+        self.lazy = False  # whether a Dask array is among them
         for argument in arguments:
             self._add(argument, self.shapes)
 
@@ -54,6 +56,9 @@ class Operands:
             raise ValueError("a traced value is used after its kernel returned")
         elif kind is not np.ndarray and _is_python_number(value):
             kind = float if isinstance(value, float) else int
+        elif kind is not np.ndarray and is_lazy(value):
+            kind, self.lazy = type_of(value.dtype), True
+            shapes.append(value.shape)
         else:
             value, kind = from_host(value)
             shapes.append(value.shape)
@@ -66,6 +71,11 @@ def _is_python_number(value: Any) -> bool:
     if isinstance(value, np.generic):
         return isinstance(value, np.integer)
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def lazily() -> Any:
+    """The plug-in that takes over calls on Dask arrays."""
+    return importlib.import_module("gpufma.dask")
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
@@ -244,11 +254,13 @@ def store(result: Array, target: Any) -> None:
 
 
 def run(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
+    if operands.lazy:
+        return lazily().elementwise(traced, operands, out, spec)
     program, shape = traced.program, broadcast(operands.shapes)
     targets = [] if out is None else targets_of(out, traced.result)
     if targets:
         wanted, shape = shape, targets[0].shape
-        if any(t.shape != shape for t in targets) or not _broadcasts_to(wanted, shape):
+        if any(t.shape != shape for t in targets) or not broadcasts_to(wanted, shape):
             shapes = ", ".join(str(target.shape) for target in targets)
             raise ValueError(f"out has shape {shapes}, but the result has shape {wanted}")
         _check_distinct(targets)
@@ -268,7 +280,7 @@ def run(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
     return out if isinstance(out, Pair) else rebuild(traced.result, iter(targets or results))
 
 
-def _broadcasts_to(shape: Shape, target: Shape) -> bool:
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
     return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1]))
 
 

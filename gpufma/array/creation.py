@@ -13,6 +13,7 @@ from gpufma.array.operands import from_host, to_numpy
 from gpufma.device import HOST
 from gpufma.formats import FLOAT64, MASK, Format, Type, promote, type_of
 from gpufma.program.scalars import scalar_bits
+from gpufma.program.structure import Pair, leaves, pair_type
 from gpufma.program.tracing import is_weak
 from gpufma.selection import get_device
 
@@ -28,11 +29,21 @@ def _host_array(x: Any, target: Type | None) -> tuple[Any, Type]:
     return from_host(x)
 
 
+def _as_pair(x: Any, dtype: Any, device: DeviceSpec) -> Any:
+    if dtype is not None:
+        x = operations.astype(x, dtype)
+    if not isinstance(x, Pair):
+        return asarray(x, device=device)
+    return x.from_words(asarray(x.hi, device=device), asarray(x.lo, device=device))
+
+
 def asarray(x: Any, dtype: Any = None, device: DeviceSpec = None) -> Any:
     """`x` as an Array on `device`: by default where it is, or else on the best device.
 
     NumPy data is copied. A `dtype` rounds once, to nearest.
     """
+    if isinstance(x, Pair) or pair_type(dtype, x):
+        return _as_pair(x, dtype, device)
     target = None if dtype is None else type_of(dtype)
     if isinstance(x, Array):
         array = x if device is None else x.to_device(device)
@@ -65,13 +76,15 @@ def assignable(value: Any, target: Array) -> Array:
 
 def empty(shape: Any, dtype: Any = np.float64, device: DeviceSpec = None) -> Any:
     """An Array whose elements are arbitrary."""
+    if pair := pair_type(dtype):
+        return pair.pair.from_words(*(empty(shape, pair.word.dtype, device) for _ in range(2)))
     return Array.allocate(indexing.stand_in(shape).shape, type_of(dtype), get_device(device))
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, device: DeviceSpec = None) -> Any:
     """An Array of `fill_value`, in that value's format unless `dtype` is given."""
     value = asarray(fill_value, dtype, device)
-    array = empty(shape, value.dtype, value.device)
+    array = empty(shape, value.dtype, leaves(value)[0].device)
     array[...] = value
     return array
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,14 @@ def select(shape: Shape, key: Any) -> Selection:
             "an Array takes integers, slices, None and ... as indices; select by a mask with "
             "gpufma.where, or index np.asarray(x)"
         )
+    return selection_of(shape, lambda whole: whole[key if ... in key else (*key, ...)])
+
+
+def selection_of(shape: Shape, view: Callable[[Any], Any]) -> Selection:
+    """What `view` selects of a contiguous array. It must not copy or read."""
     # One byte for each element makes addresses positions. This memory is never read.
     whole = np.lib.stride_tricks.as_strided(
         np.empty(1, np.uint8), shape, Selection.whole(shape).strides
     )
-    part = whole[key if ... in key else (*key, ...)]
+    part = view(whole)
     return Selection(part.ctypes.data - whole.ctypes.data, part.shape, part.strides)

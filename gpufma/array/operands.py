@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpufma.array import dlpack
 from gpufma.formats import ELEMENT_TYPES, FLOAT64, Bits, Type, as_bits, type_of
 from gpufma.program.structure import Operators
 
@@ -18,6 +19,11 @@ def refuse_masked(value: Any) -> None:
             "gpufma does not carry the mask of a masked array; pass x.filled(np.nan) or x.data, "
             "and put the mask back on the result"
         )
+
+
+def is_lazy(value: Any) -> bool:
+    dask = sys.modules.get("dask.array")
+    return dask is not None and isinstance(value, dask.Array)
 
 
 def _check_items(items: Any) -> None:
@@ -46,6 +52,8 @@ def to_numpy(value: Any) -> Any:
     refuse_masked(value)
     if isinstance(value, list | tuple | range):
         return _from_list(value)
+    if not isinstance(value, np.ndarray | np.generic) and dlpack.is_offered(value):
+        return dlpack.receive(value)
     array = np.asarray(value)
     if array.dtype.kind in "OUS" and not isinstance(value, np.ndarray):
         raise TypeError(

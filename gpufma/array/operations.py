@@ -9,6 +9,7 @@ from typing import Any
 from gpufma.array.call import DeviceSpec
 from gpufma.array.kernel import BuiltIn
 from gpufma.formats import Rounding, parse_rounding, type_of
+from gpufma.program.structure import pair_type
 from gpufma.program.tracing import active
 
 
@@ -27,6 +28,12 @@ def primitive(op: str, rounding: Rounding = Rounding.NEAREST_EVEN, target: Any =
 
 def operate(op: str, operands: Sequence[Any], out: Any = None) -> Any:
     """What an operator or a NumPy ufunc does."""
+    if op in ("matmul", "vecdot"):
+        from gpufma.array import reductions
+
+        if out is not None:
+            raise TypeError(f"gpufma's {op} takes no out=")
+        return getattr(reductions, op)(*operands)
     return primitive(op)(*operands, out=out)
 
 
@@ -79,9 +86,8 @@ def astype(
     device: DeviceSpec = None,
 ) -> Any:
     """`x` rounded once to `dtype`."""
-    return primitive("convert", parse_rounding(rounding), type_of(dtype).dtype)(
-        x, out=out, device=device
-    )
+    target = pair_type(dtype, x) or type_of(dtype).dtype
+    return primitive("convert", parse_rounding(rounding), target)(x, out=out, device=device)
 
 
 def where(mask: Any, x: Any, y: Any, /, *, out: Any = None, device: DeviceSpec = None) -> Any:

@@ -9,7 +9,7 @@ import click
 
 from gpufma import __version__
 
-_COMMANDS = ["probe", "fma"]
+_COMMANDS = ["probe", "fma", "verify", "shader"]
 
 
 class _Commands(click.Group):

@@ -44,14 +44,15 @@ class Operand:
         self.int64 &= self.vector_words == 4
         self.element = "vec2<u64>" if self.int64 else integer_type(32 * self.vector_words)
 
-    def _vector(self, k: int) -> str:
+    def _vector(self, k: int, packet: str = "packet") -> str:
         if self.access == "saved":
             return f"{self.buffer}[{self.first_word + k}u * params.packets + packet]"
-        index = "packet" if self.vectors == 1 else f"{self.vectors}u * packet + {k}u"
+        index = packet if self.vectors == 1 else f"{self.vectors}u * {packet} + {k}u"
         return f"{self.buffer}[{index}]"
 
-    def load(self, k: int) -> str:
-        return f"words_of({self._vector(k)})" if self.int64 else self._vector(k)
+    def load(self, k: int, packet: str = "packet") -> str:
+        vector = self._vector(k, packet)
+        return f"words_of({vector})" if self.int64 else vector
 
     def _word(self, k: int) -> str:
         vector, component = divmod(k, self.vector_words)

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from gpufma.formats import FLOAT32, FLOAT64, Bits, Rounding
 from gpufma.program.graph import LEAVES, ROUNDED, Node, Program
+from gpufma.program.reduction import Extreme, Sum
 
 
 def _node_passes(node: Node) -> int:
@@ -38,3 +39,11 @@ def passes(program: Program, inputs: Sequence[Bits]) -> int:
             each *= int(inputs[count])
         total += each
     return total
+
+
+def reduction_passes(job: Sum | Extreme) -> int:
+    """For each term."""
+    if isinstance(job, Extreme):
+        return 1
+    needs_two_prod = len(job.terms[0]) == 2 and FLOAT64 in job.operands[: job.varying]
+    return len(job.terms) * (50 if needs_two_prod else 14)

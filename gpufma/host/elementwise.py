@@ -112,9 +112,11 @@ def flat(array: Bits, shape: tuple[int, ...]) -> Bits:
 
 
 @np.errstate(all="ignore")
-def _run_block(program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+def _run_block(
+    program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits], integers_only: bool
+) -> None:
     shape = outputs[0].shape
-    slots, steps = _evaluator(program, floating.is_ieee())
+    slots, steps = _evaluator(program, floating.is_ieee() and not integers_only)
     values = [flat(x, x.shape if k in program.tables else shape) for k, x in enumerate(inputs)]
     for k, node in enumerate(program.inputs):
         if node.type is MASK:  # any non-zero byte is true
@@ -133,16 +135,18 @@ def _run_block(program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]
         )
 
 
-def run(program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+def run(
+    program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits], integers_only: bool = False
+) -> None:
     """Fill non-empty `outputs` of one shape. One may be an input, but may not overlap otherwise."""
     # Programs with very many live values take smaller blocks, to bound their memory.
     block = min(BLOCK, (1 << 22) // program.peak_values)
     if outputs[0].size <= block:
-        _run_block(program, inputs, outputs)
+        _run_block(program, inputs, outputs, integers_only)
         return
 
     def work(box: blocks.Box) -> None:
         parts = [x if k in program.tables else blocks.part(x, box) for k, x in enumerate(inputs)]
-        _run_block(program, parts, [output[box] for output in outputs])
+        _run_block(program, parts, [output[box] for output in outputs], integers_only)
 
     threads.for_each(work, blocks.boxes(outputs[0].shape, block))

@@ -30,11 +30,11 @@ class Verdict(NamedTuple):
     exists: bool = True
 
 
-def _formulas(a: Any, b: Any, c: Any) -> tuple[Any, ...]:
+def formulas(a: Any, b: Any, c: Any) -> tuple[Any, ...]:
     return active().apply("fma", [a, b, c]), a * b, a * b + c, b - ((a + b) - a)
 
 
-class _Batch(NamedTuple):
+class Batch(NamedTuple):
     program: Program
     operands: Bits
     groups: Bits  # for each case, "ordinary" or the guard that would cover it
@@ -42,7 +42,7 @@ class _Batch(NamedTuple):
 
 
 @cache
-def _batch(fmt: Format) -> _Batch:
+def batch_of(fmt: Format) -> Batch:
     two = fmt.one + fmt.min_normal
     specials = cases.every_triple(fmt, [0, two, fmt.infinity - 1, fmt.infinity, fmt.nan])
     groups = {
@@ -51,17 +51,17 @@ def _batch(fmt: Format) -> _Batch:
         "subnormals": cases.tiny(fmt, 300),
         "specials": np.hstack([specials, cases.huge(fmt, 100)]),
     }
-    program = trace_function(_formulas, [fmt] * 3).program
+    program = trace_function(formulas, [fmt] * 3).program
     operands = np.hstack(list(groups.values()))
     expected = np.empty((len(_CANARIES), operands.shape[1]), fmt.bits)
     host.run(program, list(operands), list(expected))
     labels = np.repeat(list(groups), [group.shape[1] for group in groups.values()])
-    return _Batch(program, operands, labels, expected)
+    return Batch(program, operands, labels, expected)
 
 
 def _failures(context: Context, fmt: Format, plan: Plan) -> dict[str, str]:
     """For each group of cases with a wrong bit, the first canary that has one."""
-    batch = _batch(fmt)
+    batch = batch_of(fmt)
     # Each case fills a packet, so that a neighbour's guard does not cover for it.
     copies = 16 // fmt.itemsize if plan.guards else 1
     operands, expected = (np.repeat(x, copies, axis=1) for x in (batch.operands, batch.expected))

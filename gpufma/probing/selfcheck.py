@@ -24,7 +24,9 @@ def _triples(fmt: Format, seed: int) -> Bits:
     """
     ordinary = cases.ordinary(fmt, _ORDINARY, seed)
     # The first few have full significands: they also serve as scalars, of which few are tried.
-    ordinary[:, :2] |= np.random.default_rng(seed).integers(fmt.min_normal, size=(3, 2), dtype=fmt.bits) | 1
+    ordinary[:, :2] |= (
+        np.random.default_rng(seed).integers(fmt.min_normal, size=(3, 2), dtype=fmt.bits) | 1
+    )
     first = ordinary[0, ::2]
     first[...] = first & (fmt.sign | (fmt.min_normal - 1)) | (fmt.one - fmt.min_normal)
     return np.hstack([ordinary, np.repeat(cases.hard(fmt, _HARD, seed), _COPIES, axis=1)])

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpufma.formats import INDEX, Format, Type
 
@@ -51,6 +51,9 @@ class Program:
         self.loops = {node.args[0]: k for k, node in enumerate(nodes) if node.op == "end"}
         self.arrays = len(self.inputs) + len(self.outputs)
         self._hash = hash((self.nodes, self.outputs))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.nodes, self.outputs)  # a hash holds for one process only
 
     def __hash__(self) -> int:
         return self._hash

@@ -26,7 +26,8 @@ def loop(n: Any, body: Callable[[Any, State], State], state: State) -> State:
             state = body(i, state)
         return state
     count = trace.operand(n)
-    if not is_integer(count) or (isinstance(count, Value) and count.builder is not trace.prelude):
+    varies = isinstance(count, Value) and count.builder is trace.builder
+    if not is_integer(count) or (varies and trace.builder.nodes[count.node].op != "input"):
         raise TypeError(
             "a loop's count must be a Python int, or computed from int arguments with + - *; to "
             "stop early for some elements, keep their state with gpufma.where"

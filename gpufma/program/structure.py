@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from gpufma.formats import Format, Rounding
+from gpufma.formats import FLOAT32, FLOAT64, Format, Rounding, format_of, promote
 
 # Operations that are another one with its two operands exchanged.
 MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
@@ -31,6 +31,7 @@ UFUNCS = {
     **{name: name for name in (
         "add", "subtract", "multiply", "divide", "sqrt", "negative", "copysign", "floor", "rint",
         "fmin", "fmax", "isnan", "isfinite", "less", "less_equal", "equal", "not_equal", *MIRRORED,
+        "matmul", "vecdot",
     )},
 }  # fmt: skip
 
@@ -54,6 +55,7 @@ class Operators:
     __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
     __mul__, __rmul__ = _binary("multiply"), _binary("multiply", True)
     __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
+    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", True)
     __and__, __rand__ = _binary("and"), _binary("and", True)
     __or__, __ror__ = _binary("or"), _binary("or", True)
     __xor__, __rxor__ = _binary("xor"), _binary("xor", True)
@@ -103,6 +105,11 @@ class Pair(Operators):
         return pair
 
     @classmethod
+    def normalised(cls, hi: Any, lo: Any, device: Any) -> Pair:
+        """From arrays of a rounded number and of its rounded remainder."""
+        raise NotImplementedError
+
+    @classmethod
     def lift(cls, value: Any, fmt: Format) -> Pair:
         """A traced value or a Python scalar as two words of `fmt`."""
         raise NotImplementedError
@@ -111,6 +118,28 @@ class Pair(Operators):
     def trace(cls, op: str, operands: Sequence[Any], rounding: Rounding, target: Any) -> Any:
         """Apply `op` to operands of which at least one is a pair."""
         raise NotImplementedError
+
+
+class PairType(NamedTuple):
+    """The dtype of a pair."""
+
+    pair: type[Pair]
+    word: Format
+
+    @property
+    def suffix(self) -> str:
+        return f"dw{self.word.suffix}"
+
+    def __repr__(self) -> str:
+        return f"{self.pair.__name__}[{self.word.name!r}]"
+
+
+def pair_type(dtype: Any, like: Any = None) -> PairType | None:
+    """`dtype` if it is a pair's. The bare class takes its words' format from `like`."""
+    if isinstance(dtype, type) and issubclass(dtype, Pair):
+        own = getattr(like.hi if isinstance(like, Pair) else like, "dtype", FLOAT64.dtype)
+        return PairType(dtype, promote([format_of(own), FLOAT32]))
+    return dtype if isinstance(dtype, PairType) else None
 
 
 def children(tree: Any) -> Sequence[Any] | None:

@@ -31,7 +31,16 @@ from gpufma.program.graph import (
     too_large,
 )
 from gpufma.program.scalars import Use, scalar_bits
-from gpufma.program.structure import MIRRORED, Operators, Pair, leaves, rebuild, unsupported
+from gpufma.program.structure import (
+    MIRRORED,
+    Operators,
+    Pair,
+    PairType,
+    leaves,
+    pair_type,
+    rebuild,
+    unsupported,
+)
 
 _LOGIC = frozenset({"and", "or", "xor", "not"})
 _PREDICATES = frozenset({"less", "less_equal", "equal", "isnan", "isfinite"})
@@ -66,7 +75,10 @@ class Value(Operators):
         return self.type.dtype
 
     def astype(self, dtype: Any) -> Any:
-        return active().apply("convert", [self], target=dtype)
+        return active().apply("convert", [self], target=pair_type(dtype, self) or dtype)
+
+    def sum(self, *args: Any, **options: Any) -> NoReturn:
+        raise no_reductions("sum")
 
     def _operate(self, op: str, *operands: Any, out: Any = None) -> Any:
         if out is not None:
@@ -139,6 +151,13 @@ def active() -> Trace:
     return current.trace
 
 
+def no_reductions(name: str) -> TypeError:
+    return TypeError(
+        f"a kernel sees one element at a time, so it cannot use {name}; "
+        f"return the terms, and call gpufma.{name} on the kernel's result"
+    )
+
+
 def is_weak(value: Any) -> bool:
     return value.weak if isinstance(value, Value) else type(value) in (int, float)
 
@@ -161,7 +180,8 @@ class Trace:
                 Value(self.builder, self._feed(Feed("array", position, kind.data), "table"))
             )
         if isinstance(kind, Type):
-            return Value(self.builder, self._feed(Feed("array", position, kind)))
+            node = self._feed(Feed("array", position, kind))
+            return Value(self.builder, node, weak=kind is INDEX, integer=kind is INDEX)
         node = self.prelude.add("input", FLOAT64, attr=position)
         return Value(self.prelude, node, weak=True, integer=kind is int)
 
@@ -224,7 +244,11 @@ class Trace:
         rounding: Rounding = Rounding.NEAREST_EVEN,
         target: Any = None,
     ) -> Any:
-        for candidate in (*operands, target):
+        if op in ("matmul", "vecdot"):
+            raise no_reductions(op)
+        if isinstance(target, PairType):
+            return target.pair.trace(op, operands, rounding, target)
+        for candidate in operands:
             if isinstance(candidate, Pair):
                 return candidate.trace(op, operands, rounding, target)
         values = [self.operand(value) for value in operands]

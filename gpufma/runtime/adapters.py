@@ -8,14 +8,16 @@ from typing import Any
 
 import wgpu
 
-from gpufma.runtime.context import Context
+from gpufma.formats import Shape, Type
+from gpufma.runtime.context import MAX_ELEMENTS, Context
+from gpufma.runtime.resident import Buffer, Resident
 
 _TYPE_ORDER = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
 # Lets a shader use mapped memory, which pays only where the adapter has no memory of its own.
 _UNIFIED = "mappable-primary-buffers"
 _FLOAT_FEATURES = {"shader-f16", "shader-f64", "shader-int64"}
 
-WGPU_VERSION = wgpu.__version__
+_by_device: dict[Any, Adapter] = {}
 
 
 class Adapter:
@@ -45,7 +47,9 @@ class Adapter:
             self.info["adapter_type"] in ("CPU", "IntegratedGPU") and _UNIFIED in self.features
         )
         features = self.features & _FLOAT_FEATURES | ({_UNIFIED} if unified else set())
-        return Context(self._raw.request_device_sync(required_features=list(features)), unified)
+        device = self._raw.request_device_sync(required_features=list(features))
+        _by_device[device] = self
+        return Context(device, unified)
 
     def rank(self) -> tuple[int, bool]:
         kind = self.info["adapter_type"]
@@ -60,9 +64,25 @@ def adapters() -> list[Adapter]:
     return sorted(map(Adapter, wgpu.gpu.enumerate_adapters_sync()), key=Adapter.rank)
 
 
-@cache
 def adopt(device: Any) -> Adapter:
     """The adapter behind a user's own `GPUDevice`."""
     if not isinstance(device, wgpu.GPUDevice):
         raise TypeError(f"expected a wgpu GPUDevice, not {type(device).__name__}")
-    return Adapter(device.adapter, device)
+    if device not in _by_device:
+        _by_device[device] = Adapter(device.adapter, device)
+    return _by_device[device]
+
+
+def wrap(buffer: Any, shape: Shape, element: Type) -> tuple[Resident, Any]:
+    """A user's own `GPUBuffer` as an array, and the `GPUDevice` that it belongs to."""
+    if not isinstance(buffer, wgpu.GPUBuffer):
+        raise TypeError(f"expected a wgpu GPUBuffer, not {type(buffer).__name__}")
+    if not buffer.usage & wgpu.BufferUsage.STORAGE:
+        raise ValueError("the buffer must be created with wgpu.BufferUsage.STORAGE")
+    array = Resident(Buffer(buffer, foreign=True), shape, element)
+    if array.nbytes + 3 & ~3 > buffer.size or array.size > MAX_ELEMENTS:
+        raise ValueError(
+            f"shape {shape} of {element} takes {array.nbytes + 3 & ~3} bytes, "
+            f"and the buffer has {buffer.size}"
+        )
+    return array, buffer._device

@@ -25,7 +25,7 @@ _SUBMIT_COMMANDS = 64
 _SUBMISSIONS_IN_FLIGHT = 32
 _PARAMETER_BYTES = 1 << 17
 _BIND_GROUPS = 1024
-_MAX_ELEMENTS = (1 << 32) - (1 << 16)  # shaders index with u32
+MAX_ELEMENTS = (1 << 32) - (1 << 16)  # shaders index with u32
 
 DriverError = wgpu.GPUError
 
@@ -100,9 +100,9 @@ class Context:
 
     def empty(self, shape: Shape, element: Type) -> Resident:
         size = math.prod(shape)
-        if size > _MAX_ELEMENTS:
+        if size > MAX_ELEMENTS:
             raise MemoryError(
-                f"an Array on an adapter has at most {_MAX_ELEMENTS:,} elements, not {size:,}; "
+                f"an Array on an adapter has at most {MAX_ELEMENTS:,} elements, not {size:,}; "
                 "pass NumPy arrays, which stream through in chunks"
             )
         return Resident(self.pool.allocate(size * element.itemsize), shape, element)

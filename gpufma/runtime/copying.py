@@ -54,7 +54,7 @@ def _copy_words(
     """Copy a run with the driver's own command, if its alignment and the buffers allow that."""
     itemsize = source.type.itemsize
     size = count * itemsize
-    if place + count == target.size and not target.buffer.shared:
+    if place + count == target.size and not target.buffer.foreign:
         size = size + 3 & ~3  # into the padding
     possible = (
         (start * itemsize | place * itemsize | size) % 4 == 0

@@ -24,7 +24,7 @@ _MAX_LANES = 16
 
 def _is_ragged(array: Resident) -> bool:
     """Whether a whole last packet could reach past the array, into the user's own bytes."""
-    return array.buffer.shared and array.size % _MAX_LANES != 0
+    return array.buffer.foreign and array.size % _MAX_LANES != 0
 
 
 def _bindable(context: Context, array: Input, shape: Shape, table: bool) -> Input:

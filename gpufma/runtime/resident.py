@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from gpufma.formats import Shape, Type
+from gpufma.blocks import Selection
+from gpufma.formats import Bits, Shape, Type
 
 
 class Buffer:
     """A `GPUBuffer`. One that is not shared with the user goes back to its pool when dropped."""
 
-    __slots__ = ("pool", "raw", "shared")
+    __slots__ = ("foreign", "pool", "raw", "shared")
 
-    def __init__(self, raw: Any, pool: deque[Any] | None = None, shared: bool = False):
+    def __init__(self, raw: Any, pool: deque[Any] | None = None, foreign: bool = False):
         self.raw = raw
         self.pool = pool
-        self.shared = shared
+        self.foreign = foreign  # made by the user: the bytes after an array are not ours
+        self.shared = foreign
 
     def __del__(self) -> None:
         # This may run on any thread, at any time, so it takes no lock and calls no driver.
@@ -34,7 +36,7 @@ class Window(NamedTuple):
 
 
 class Resident(NamedTuple):
-    """A contiguous array in a buffer. Unless that is shared, it is padded to 256 bytes."""
+    """A contiguous array in a buffer. Unless that is foreign, it is padded to 256 bytes."""
 
     buffer: Buffer
     shape: Shape
@@ -57,6 +59,19 @@ class Resident(NamedTuple):
         offset = self.offset + start * self.type.itemsize
         size = min(padded(count * self.type.itemsize), (self.buffer.raw.size - offset) & ~3)
         return Window(self.buffer, offset, size)
+
+
+class Strided(NamedTuple):
+    array: Resident
+    selection: Selection
+
+    @property
+    def shape(self) -> Shape:
+        return self.selection.shape
+
+
+# An operand of a reduction, transposed and broadcast without a copy.
+View: TypeAlias = Strided | Bits
 
 
 def padded(nbytes: int) -> int:

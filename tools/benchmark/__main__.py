@@ -4,12 +4,13 @@ import click
 
 import gpufma
 
-from . import core
+from . import core, reductions
 from .timing import Table
 
 SUITES = {
     "fma": core.fma,
     "kernels": core.kernels,
+    "reductions": reductions.reductions,
     "first-call": core.first_call,
 }
 

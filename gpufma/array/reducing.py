@@ -1,0 +1,169 @@
+"""Runs a reduction on a call's operands: terms, formats, device and result."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpufma import selection
+from gpufma.array import call, indexing, operations
+from gpufma.array.array import Array
+from gpufma.array.call import DeviceSpec, Operands
+from gpufma.array.contraction import Contraction, aligned
+from gpufma.array.operands import is_lazy
+from gpufma.device import Device
+from gpufma.formats import Format, Rounding, Shape, Type, format_of, promote, require_format
+from gpufma.host import costs
+from gpufma.program.reduction import Extreme, Sum
+from gpufma.program.scalars import Use, scalar_bits
+from gpufma.program.structure import Pair, PairType, leaves, pair_type
+from gpufma.program.tracing import current, no_reductions
+from gpufma.runtime.resident import Resident, Strided
+
+
+class Word(NamedTuple):
+    """One array of a reduction: bits, an Array or a Dask array."""
+
+    value: Any
+    type: Type
+    places: Shape
+
+
+class Argument:
+    """An operand as given: one word, or the two of a double word."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        if current.trace is not None:
+            raise no_reductions(name)
+        self.pair = type(value) if isinstance(value, Pair) else None
+        self.operands = Operands(leaves(value) if self.pair else [value])
+        self.shape = call.broadcast(self.operands.shapes)
+        self.types = [kind for kind in self.operands.kinds if isinstance(kind, Type)]
+
+    def words(self, places: Shape, weak: Format, uses: Sequence[Use]) -> list[Word]:
+        """A Python scalar becomes one word in `weak` for each of `uses`."""
+        if self.types:
+            return [
+                Word(value, element, places)
+                for value, element in zip(self.operands.values, self.types)
+            ]
+        (number,) = self.operands.values
+        return [Word(np.array(scalar_bits(number, weak, use), weak.bits), weak, ()) for use in uses]
+
+
+def view_of(word: Word, shape: Shape, device: Device) -> Any:
+    data = word.value.to_device(device).data if isinstance(word.value, Array) else word.value
+    arrange = partial(aligned, places=word.places, shape=shape)
+    return (
+        Strided(data, indexing.selection_of(data.shape, arrange))
+        if isinstance(data, Resident)
+        else arrange(data)
+    )
+
+
+def place_of(job: Sum | Extreme, words: Sequence[Word], shape: Shape, spec: DeviceSpec) -> Device:
+    arrays = [word.value for word in words if isinstance(word.value, Array)]
+    size = math.prod(shape)
+    moved = sum(word.value.size for word in words) / max(size, 1)
+    return call.home_of(arrays, [], spec) or selection.for_numpy(
+        size, costs.reduction_passes(job), moved
+    )
+
+
+def run(
+    job: Sum | Extreme, words: Sequence[Word], found: Contraction, spec: DeviceSpec, resident: bool
+) -> Any:
+    """The reduced axes are not empty."""
+    if any(map(is_lazy, (word.value for word in words))):
+        return call.lazily().reduction(job, words, found, spec)
+    device, rows = place_of(job, words, found.shape, spec), found.shape[: found.kept]
+    output = device.empty(rows, job.result) if resident else np.empty(rows, job.result.bits)
+    if math.prod(rows):
+        varying = job.varying if isinstance(job, Sum) else 1
+        views = [
+            view_of(word, found.shape if k < varying else rows, device)
+            for k, word in enumerate(words)
+        ]
+        device.reduce(job, views, output)
+    output = output.reshape(found.result_shape)
+    return Array(output, job.result, device) if resident else output.view(job.result.dtype)[()]
+
+
+def _addend_words(
+    add: Argument, found: Contraction, weak: Format, uses: Sequence[Use]
+) -> list[Word]:
+    rows = found.shape[: found.kept]
+    if not call.broadcasts_to(add.shape, found.result_shape):
+        raise ValueError(
+            f"add has shape {add.shape}, which does not broadcast to the result's {found.result_shape}"
+        )
+    # Axes of length 1 need no place, and the others are in the same order with and without keepdims.
+    long_axes = iter(axis for axis, length in enumerate(rows) if length != 1)
+    place_of_axis = [next(long_axes) if length != 1 else None for length in found.result_shape]
+    own = [
+        (place, n)
+        for place, n in zip(place_of_axis[::-1], add.shape[::-1])
+        if place is not None and n != 1
+    ][::-1]
+    words = add.words(tuple(place for place, _ in own), weak, uses)
+    return [word._replace(value=word.value.reshape(tuple(n for _, n in own))) for word in words]
+
+
+def _summed(
+    factors: Sequence[Sequence[Word]],
+    addends: list[Word],
+    found: Contraction,
+    fmt: Format,
+    mode: Rounding,
+    spec: DeviceSpec,
+) -> Any:
+    words = [word for factor in factors for word in factor]
+    arrays = [word.value for word in (*words, *addends) if isinstance(word.value, Array)]
+    if not found.length:  # the addends alone, or +0
+        spec = call.home_of(arrays, [], spec)
+        words, addends = addends or [Word(np.zeros((), fmt.bits), fmt, ())], []
+        factors, found = [words], found._replace(shape=(*found.shape[: found.kept], 1))
+    positions = iter(range(len(words)))
+    terms = itertools.product(*[[next(positions) for _ in factor] for factor in factors])
+    formats = tuple(require_format(word.type) for word in (*words, *addends))
+    return run(
+        Sum(formats, tuple(terms), len(addends), fmt, mode),
+        [*words, *addends],
+        found,
+        spec,
+        bool(arrays),
+    )
+
+
+def exact_sum(
+    factors: Sequence[Argument],
+    add: Argument | None,
+    found: Contraction,
+    dtype: Any,
+    mode: Rounding,
+    spec: DeviceSpec,
+) -> Any:
+    """The sum of the factors' products, and `add`."""
+    given = [*factors, *([add] if add else [])]
+    common = promote(require_format(element) for argument in given for element in argument.types)
+    pair = pair_type(dtype, common)
+    if dtype is None:
+        pair = next((PairType(argument.pair, common) for argument in given if argument.pair), None)
+    fmt = pair.word if pair else common if dtype is None else format_of(dtype)
+    if pair and mode != Rounding.NEAREST_EVEN:
+        raise ValueError("a DoubleWord result has no directed rounding; pass a plain dtype")
+    weak, uses = promote([common, fmt]), [Use.NEAREST, Use.RESIDUAL] if pair else [Use.under(mode)]
+    words = [argument.words(places, weak, uses) for argument, places in zip(factors, found.places)]
+    addends = _addend_words(add, found, weak, uses) if add else []
+    high = _summed(words, addends, found, fmt, mode, spec)
+    if pair is None:
+        return high
+    addends += _addend_words(
+        Argument("sum", operations.negative(high, device=spec)), found, weak, uses
+    )
+    return pair.pair.normalised(high, _summed(words, addends, found, fmt, mode, spec), spec)

@@ -1,0 +1,142 @@
+"""`gpufma shader`."""
+
+from __future__ import annotations
+
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import gpufma
+from gpufma.cli import common
+from gpufma.codegen.plans import VARIANTS
+from gpufma.export import naga, spirv
+from gpufma.export.compute import canary_shader, compute_shader
+from gpufma.export.include import build
+from gpufma.formats import FORMATS
+
+_ELEMENTWISE_MODULES = ("array.operations", "algorithms.error_free", "algorithms.double_word")
+_EXTENSIONS = {
+    ".spv": "spirv",
+    ".metal": "msl",
+    ".msl": "msl",
+    ".hlsl": "hlsl",
+    ".glsl": "glsl",
+    ".comp": "glsl",
+}
+
+
+def _function(name: str) -> Any:
+    if ":" in name:
+        sys.path.insert(0, "")  # the current folder, as for `python -m`
+        try:
+            return pkgutil.resolve_name(name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ValueError(f"cannot load {name}: {error}") from error
+    ours = [n for home in _ELEMENTWISE_MODULES for n in gpufma._HOMES[home].split()]
+    if name not in ours:
+        raise ValueError(
+            f"unknown function {name!r}; give module:kernel, or one of {', '.join(ours)}"
+        )
+    return getattr(gpufma, name)
+
+
+def _dtype(text: str) -> Any:
+    def one(name: str) -> Any:
+        if name.startswith("dw") and name[2:] in FORMATS:
+            return gpufma.DoubleWord[name[2:]]  # type: ignore[misc, valid-type]
+        if name not in (*FORMATS, "bool", "int"):
+            raise ValueError(
+                f"unknown dtype {name!r}; use {', '.join(FORMATS)}, dwfloat32, dwfloat64, bool or int"
+            )
+        return name
+
+    names = [one(name.strip()) for name in text.split(",")]
+    return names if len(names) > 1 else names[0]
+
+
+def _write(files: dict[Path | None, bytes]) -> None:
+    for path, content in files.items():
+        if path is None:
+            click.echo(content, nl=False)
+        else:
+            with common.replacing(path) as file:
+                file.write(content)
+
+
+@click.command()
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@click.option(
+    "--dtype",
+    default="float32",
+    show_default=True,
+    help="One format, or one for each argument, with commas.",
+)
+@click.option(
+    "--variant",
+    type=click.Choice(VARIANTS),
+    help="Default: emulated, or with --device the fastest that passes.",
+)
+@click.option("--device", "spec", metavar="SPEC", help="Tailor the shader to this device alone.")
+@click.option(
+    "--target",
+    type=click.Choice(["wgsl", "spirv", "msl", "hlsl", "glsl"]),
+    help="Default: by FILE's extension, or wgsl.",
+)
+@click.option(
+    "--compute",
+    is_flag=True,
+    help="A complete compute shader, as other targets than wgsl always are.",
+)
+@click.option("--prefix", default="gpufma", show_default=True)
+@click.option("-o", "--output", type=common.OUTPUT_PATH, metavar="FILE")
+def shader(
+    names: tuple[str, ...],
+    dtype: str,
+    variant: str | None,
+    spec: str | None,
+    target: Any,
+    compute: bool,
+    prefix: str,
+    output: Path | None,
+) -> None:
+    """Write a WGSL include or a complete compute shader.
+
+    NAME is one of gpufma's elementwise functions, or module:kernel. A complete shader that uses
+    hardware floats comes with FILE's siblings *.canary.* and *.emulated.*. Given a .spv file in
+    place of NAME, this adds NoContraction to it.
+    """
+    decorating = len(names) == 1 and names[0].endswith(".spv")
+    target = target or _EXTENSIONS.get(output.suffix if output else "", "wgsl")
+    if output is None and (decorating or target == "spirv"):
+        raise click.UsageError("SPIR-V is binary; give -o FILE")
+    if decorating:
+        _write({output: spirv.add_no_contraction(Path(names[0]).read_bytes())})
+        return
+    functions, types = [_function(name) for name in names], _dtype(dtype)
+    # On Vulkan itself, NoContraction does the barriers' work.
+    barriers = (target, variant, spec) != ("spirv", "native", None)
+    include = build(functions, types, spec, prefix, variant or "auto", barriers)
+    if target == "wgsl" and not compute:
+        _write({output: str(include).encode()})
+        return
+    if target == "glsl" and len(include.functions) > 1:
+        raise click.UsageError("a GLSL shader has one entry point; give one function")
+    shaders = {output: compute_shader(include, prefix)}
+    if include.plans and output is not None:
+        shaders[output.with_suffix(f".canary{output.suffix}")] = canary_shader(include, prefix)
+        emulated = compute_shader(build(functions, types, prefix=prefix), prefix)
+        shaders[output.with_suffix(f".emulated{output.suffix}")] = emulated
+    files = {}
+    for path, (header, code) in shaders.items():
+        translated = code.encode() if target == "wgsl" else naga.translate(code, target)
+        if target == "spirv":
+            click.echo(f"{path}\n{header}")
+        elif target == "glsl":  # #version must come first
+            translated = translated.replace(b"\n", f"\n{header}".encode(), 1)
+        else:
+            translated = f"{header}\n".encode() + translated
+        files[path] = translated
+    _write(files)

@@ -1,0 +1,123 @@
+"""Shaders for reductions, and the grid on which exact sums lie."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+from gpufma.codegen import library
+from gpufma.codegen.packets import Operand
+from gpufma.codegen.templates import Binding, Shader, literal, numbered, render
+from gpufma.formats import FLOAT64, Format, promote
+from gpufma.program import reduction
+from gpufma.program.reduction import Extreme, Sum
+
+# So that a 16-bit digit in an i32 cannot overflow, and Mesa's 65,535 iterations suffice.
+MAX_TERMS_PER_INVOCATION = 1 << 12
+MAX_SEGMENTS = 1 << 14
+
+_MARGIN = 4  # zero digits below the grid, which rounding may read
+_FLAGS = ("NAN", "PLUS_INFINITY", "MINUS_INFINITY", "PLUS", "MINUS")
+
+
+class Grid(NamedTuple):
+    """See shaders/entry/sum.wgsl."""
+
+    working: Format  # every factor is widened to it
+    products: bool
+    pad: int  # zero bits below each factor, which u128_product needs
+    unit: int  # the exponent of position 0, a multiple of 32
+    origin: int  # the position of the least term
+    term_words: int
+    term_digits: int
+    places: int  # words across which terms may differ within a window
+    depth: int  # how far a window reaches below its anchor, less up to 15 bits
+    size: int
+    digits: int
+
+
+@cache
+def grid_of(job: Sum) -> Grid:
+    working = promote(job.operands)
+    factors = max(map(len, job.terms))
+    pad = 7 if factors == 2 and working is FLOAT64 else 0
+    bits = factors * (working.precision + pad)
+    least = factors * (working.least_exponent - pad)
+    unit = (least - 16 * _MARGIN) & ~31
+    # The low words of double words lie a precision further down.
+    lower = (len(job.terms) > 1) * factors * (working.precision + 4)
+    places = 2 + -(-lower // 32)
+    # A window has room for the carries of 2**15 terms, and a sign.
+    size = max(-(-(bits + 32 * places + 16) // 32), 3)
+    highest = least - unit + factors * working.max_field
+    # Above the highest window, 64 bits take the carries of any number of terms.
+    digits = highest // 16 + 2 * size + 4
+    return Grid(
+        working, factors == 2, pad, unit, least - unit, -(-bits // 32), -(-(bits + 15) // 16),
+        places, 32 * places - 32, size, digits + digits % 2,
+    )  # fmt: skip
+
+
+def _geometry(operands: int, rank: int) -> list[str]:
+    names = ["invocations", "rows", "length", "weave", "share", "addends", "result_offset"]
+    names += numbered("length", rank)
+    for name in numbered("x", operands):
+        names += [f"{name}_offset", *numbered(f"{name}_stride", rank), f"{name}_step"]
+    return names
+
+
+@cache
+def sum_shader(job: Sum, stage: str, rank: int = 0, lanes: int = 1, int64: bool = False) -> Shader:
+    """With 4 `lanes`, each varying operand has its terms side by side, from a multiple of 4."""
+    grid = grid_of(job)
+    operands = [
+        Operand(
+            name,
+            fmt,
+            "dense" if lanes > 1 and k < job.varying else "strided",
+            lanes,
+            name,
+            int64=int64,
+        )
+        for k, (name, fmt) in enumerate(zip(numbered("x", len(job.operands)), job.operands))
+        if stage != "settle"
+    ]
+    bindings = [Binding(x.name, x.element if x.access == "dense" else "u32") for x in operands]
+    if stage != "whole":
+        bindings.append(Binding("totals", "i32" if stage == "settle" else "atomic<i32>", True))
+    if stage != "segment":
+        bindings.append(Binding("results", "", True))
+    parameters = ["rows", "result_offset"] if stage == "settle" else _geometry(len(operands), rank)
+    text = render(
+        "entry/sum.wgsl",
+        **grid._asdict(),
+        margin=_MARGIN,
+        stage=stage,
+        parameters=parameters,
+        bindings=bindings,
+        flags={name: getattr(reduction, name) for name in _FLAGS},
+        operands=operands,
+        varying=operands[: job.varying],
+        addends=operands[job.varying :],
+        operand_formats=dict.fromkeys((*job.operands, grid.working)),
+        one=literal(grid.working.one, grid.working),
+        terms=job.terms,
+        result=job.result,
+        rounding=job.rounding,
+        rank=rank,
+        lanes=lanes,
+    )
+    return Shader(library.link(text, {}), tuple(parameters), tuple(b.writable for b in bindings))
+
+
+@cache
+def extreme_shader(job: Extreme, rank: int) -> Shader:
+    parameters = _geometry(1, rank)
+    text = render(
+        "entry/extreme.wgsl",
+        parameters=parameters,
+        type=job.result,
+        greatest=job.greatest,
+        rank=rank,
+    )
+    return Shader(library.link(text, {}), tuple(parameters), (False, True))
