@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gpufma.algorithms.polynomial import polyval
     from gpufma.array.array import Array
     from gpufma.array.creation import asarray, empty, full, zeros
+    from gpufma.array.gradient import grad
     from gpufma.array.kernel import Kernel, kernel
     from gpufma.array.operations import (
         abs,
@@ -53,6 +54,7 @@ _HOMES = {
     "algorithms.polynomial": "polyval",
     "array.array": "Array",
     "array.creation": "asarray empty full zeros",
+    "array.gradient": "grad",
     "array.kernel": "Kernel kernel",
     "array.operations": "abs add astype copysign divide equal floor fma fma_relu fmax fmin greater"
     " greater_equal isfinite isnan less less_equal multiply negative not_equal rint sqrt subtract where",
@@ -90,6 +92,7 @@ __all__ = [
     "fmin",
     "full",
     "get_device",
+    "grad",
     "greater",
     "greater_equal",
     "isfinite",

@@ -78,3 +78,8 @@ def cramped(gpufma_device, monkeypatch):
     monkeypatch.setattr(gpufma_device.context, "max_invocations", 1 << 11)
     monkeypatch.setattr(transfer, "CHUNK_BYTES", 9998)
     return AdapterDevice(gpufma_device.adapter, "auto")
+
+
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

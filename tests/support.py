@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib
 import os
 import platform
 import shutil
@@ -12,8 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import gpufma
+from gpufma.cli import main
 
 ROOT = Path(__file__).parent.parent
 NO_DRIVER = {
@@ -33,7 +36,7 @@ def run_python(code, device=None, timeout=120, **environment):
     if device is not None:
         environment["GPUFMA_DEVICE"] = spec_of(device)
     done = subprocess.run(
-        [sys.executable, "-c", "import gpufma, numpy as np\n" + textwrap.dedent(code)],
+        [sys.executable, "-c", "import gpufma\n" + textwrap.dedent(code)],
         env=os.environ | environment,
         capture_output=True,
         text=True,
@@ -41,6 +44,13 @@ def run_python(code, device=None, timeout=120, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def command(line, status=0, **options):
+    """The output of `gpufma <line>`."""
+    result = CliRunner().invoke(main, line.split(), catch_exceptions=False, **options)
+    assert result.exit_code == status, result.output
+    return result.output
 
 
 def normal(dtype, *shape, seed=0):
@@ -52,6 +62,13 @@ def missing(what):
     (pytest.fail if os.environ.get("GPUFMA_TEST_TOOLS") else pytest.skip)(
         f"{what} is not installed"
     )
+
+
+def optional(module):
+    """For the top of a test module."""
+    if os.environ.get("GPUFMA_TEST_TOOLS"):
+        return importlib.import_module(module)
+    return pytest.importorskip(module)
 
 
 def tool(name):

@@ -6,7 +6,7 @@ import numpy as np
 import oracle
 import pytest
 from click.testing import CliRunner
-from support import normal, spec_of
+from support import command, normal, spec_of
 
 from gpufma.array import operations
 from gpufma.cli import fma as fma_command
@@ -14,19 +14,11 @@ from gpufma.cli import main
 from gpufma.testing import assert_same_bits
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
+pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 
 def test_numbers(device):
-    fused, unfused, where = run(
+    fused, unfused, where = command(
         f"fma 0.1 10 -1 --dtype float32 --device {spec_of(device)}"
     ).splitlines()
     assert fused.split() == ["fused", "1.4901161e-08", "0x1p-26", "0x32800000"]
@@ -45,7 +37,7 @@ def test_numbers(device):
     ],
 )
 def test_number_forms(operands, bits):
-    assert run(f"fma {operands} --device host").split()[3] == bits
+    assert command(f"fma {operands} --device host").split()[3] == bits
 
 
 def test_files_stream(device, monkeypatch):
@@ -53,18 +45,18 @@ def test_files_stream(device, monkeypatch):
     a, b = np.asfortranarray(normal(">f4", 33, 21)), normal("f2", 21)
     np.save("a.npy", a)
     np.save("b.npy", b)
-    run(f"fma a.npy b.npy -1.5 -o a.npy --device {spec_of(device)}")
+    command(f"fma a.npy b.npy -1.5 -o a.npy --device {spec_of(device)}")
     assert_same_bits(np.load("a.npy"), oracle.compute("fma", a.astype("f4"), b, np.float32(-1.5)))
 
 
 def test_bfloat16_and_integer_files():
     np.save("x.npy", np.arange(3).astype("bfloat16"))
     np.save("n.npy", np.arange(3))
-    assert "--dtype bfloat16" in run("fma x.npy 1 1", 1)
-    assert "give --dtype" in run("fma n.npy 1 1", 1)
-    run("fma x.npy n.npy 1 --dtype bfloat16 -o y.npy --device host")
+    assert "--dtype bfloat16" in command("fma x.npy 1 1", 1)
+    assert "give --dtype" in command("fma n.npy 1 1", 1)
+    command("fma x.npy n.npy 1 --dtype bfloat16 -o y.npy --device host")
     assert np.load("y.npy").view("bfloat16").tolist() == [1, 2, 5]
-    assert "[1. 2. 3.]" in run("fma n.npy 1 1 --dtype float32 --device host")
+    assert "[1. 2. 3.]" in command("fma n.npy 1 1 --dtype float32 --device host")
 
 
 @pytest.mark.parametrize(
@@ -93,13 +85,13 @@ def test_a_failure_leaves_the_output_as_it_was(tmp_path, monkeypatch):
 
     np.save("x.npy", np.ones(3))
     monkeypatch.setattr(operations, "fma", failing)
-    assert "out of memory" in run("fma x.npy 2 3 -o x.npy", 1)
+    assert "out of memory" in command("fma x.npy 2 3 -o x.npy", 1)
     assert np.load("x.npy").tolist() == [1, 1, 1] and len(list(tmp_path.iterdir())) == 1
 
 
 def test_probe(gpufma_device):
-    assert "TwoProd" in run(f"probe --device {spec_of(gpufma_device)}")
-    listed = json.loads(run("probe --all --json"))["devices"]
+    assert "TwoProd" in command(f"probe --device {spec_of(gpufma_device)}")
+    listed = json.loads(command("probe --all --json"))["devices"]
     assert (gpufma_device.name, gpufma_device.backend) in [
         (d["name"], d["backend"]) for d in listed
     ]

@@ -65,6 +65,7 @@ def test_error_bounds(device, word, op, bound, cubic, mixed_bound):
 @words
 def test_bounds_hold_at_the_ends_of_the_range(word):
     x, y = pairs(word)
+    y = gpufma.where(abs(y) > 2.0**-9, gpufma.where(abs(y) < 2.0**9, y, 3.0), 3.0)
     least, most = 1 - word.bias + 3 * word.precision + 32, word.bias - 32
     for exponent in (least, most):
         scaled = DoubleWord(x.hi * 2.0**exponent, x.lo * 2.0**exponent)

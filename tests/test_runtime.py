@@ -58,6 +58,7 @@ def test_a_broadcast_operand_is_not_expanded(gpufma_device, monkeypatch):
 @linux_only
 def test_streaming_takes_bounded_memory(device):
     code = """
+        import numpy as np
         import resource
         x = np.ones((1 << 13, 1 << 14), "f2")
         gpufma.fma(x[:2], 2, x[:2])
@@ -95,6 +96,7 @@ def test_an_interrupt_leaves_the_device_usable(gpufma_device, monkeypatch):
 @linux_only
 def test_a_forked_child_gets_the_host_or_an_error(gpufma_device):
     code = """
+        import numpy as np
         import os, sys
         x, big = gpufma.asarray([1.0]) + 1, np.ones(1 << 20)
         gpufma.fma(big, big, big, device="host")
@@ -121,6 +123,7 @@ def test_a_forked_child_gets_the_host_or_an_error(gpufma_device):
 @linux_only
 def test_a_machine_without_a_driver():
     code = """
+        import numpy as np
         x = gpufma.asarray(np.ones(1 << 21))
         print(x.device.kind, gpufma.fma(np.asarray(x), 0.1, -0.1)[0], "apt install" in gpufma.probe().advice)
     """
@@ -129,6 +132,7 @@ def test_a_machine_without_a_driver():
 
 def test_small_jobs_load_nothing_heavy():
     code = """
+        import numpy as np
         import sys
         gpufma.fma(np.ones(1000), 2, 3)
         print(*sorted({"wgpu", "click", "rich", "jinja2", "jax", "dask"} & set(sys.modules)))

@@ -43,6 +43,10 @@ class Argument:
         self.pair = type(value) if isinstance(value, Pair) else None
         self.operands = Operands(leaves(value) if self.pair else [value])
         self.shape = call.broadcast(self.operands.shapes)
+        if self.operands.lazy and math.isnan(math.prod(self.shape)):
+            raise ValueError(
+                f"{name} needs a Dask array's shape; call x.compute_chunk_sizes() first"
+            )
         self.types = [kind for kind in self.operands.kinds if isinstance(kind, Type)]
 
     def words(self, places: Shape, weak: Format, uses: Sequence[Use]) -> list[Word]:

@@ -59,7 +59,7 @@ def grid_of(job: Sum) -> Grid:
 
 
 def _geometry(operands: int, rank: int) -> list[str]:
-    names = ["invocations", "rows", "length", "weave", "share", "addends", "result_offset"]
+    names = ["invocations", "tasks", "rows", "length", "weave", "share", "addends", "result_offset"]
     names += numbered("length", rank)
     for name in numbered("x", operands):
         names += [f"{name}_offset", *numbered(f"{name}_stride", rank), f"{name}_step"]

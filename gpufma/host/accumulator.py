@@ -1,4 +1,4 @@
-"""Exact sums of one tile, and their one rounding.
+"""Exact sums of one tile.
 
 A tile is two-dimensional, with at most 2**17 terms along `axis`.
 """
@@ -100,8 +100,9 @@ def _by_extraction(values: Bits, axis: int) -> Partial | None:
     largest = max(values.max(), -values.min())
     if not largest < 2.0**960:
         return None
-    # The top digit takes up to 35 bits, which leaves 17 for the sum.
-    level = -((35 - int(np.frexp(largest)[1])) // 32)
+    # The top digit takes all the bits that the sum's carries leave.
+    top_bits = min(52 - (values.shape[axis] - 1).bit_length(), 50)
+    level = -((top_bits - int(np.frexp(largest)[1])) // 32)
     sums: list[Bits] = []
     rest, rounded = values, np.empty_like(values)
     while len(sums) < _LEVELS and 32 * level > -1000:
@@ -149,43 +150,3 @@ def tile_sum(factors: Sequence[Factor], axis: int) -> Partial:
     """Of the product of one or two factors, which broadcast. Its digits are below 2**54."""
     fast = _by_floats(factors, axis) if floating.is_ieee() else None
     return fast or _by_integers(factors, axis)
-
-
-def _carry(digits: Bits) -> None:
-    for low, high in zip(digits, digits[1:]):
-        high += low >> 32
-        low &= _WORD
-
-
-def round_partial(partial: Partial, fmt: Format, mode: Rounding) -> Bits:
-    """The bits of each sum, rounded once."""
-    flags, count = partial.flags, len(partial.flags)
-    base = partial.base if len(partial.digits) else 0
-    digits = partial.widened(base - 2, base + len(partial.digits) + 1)
-    _carry(digits[2:])
-    negative = digits[-1] < 0
-    digits[2:] *= 1 - 2 * negative.view(np.int8)
-    _carry(digits[2:])
-
-    nonzero = digits[2:] != 0
-    heights = np.arange(len(nonzero), dtype=np.uint8)[:, np.newaxis]
-    top = (nonzero * heights).max(axis=0)
-    sticky = (nonzero & (heights + 2 < top)).any(axis=0)
-    places = top.astype(np.intp) * count + np.arange(count)
-    third, second, first = (digits[k:].reshape(-1).take(places).view(np.uint64) for k in range(3))
-    # The leading 62 of the 65 to 96 bits in these three digits.
-    dropped = (integer.bit_length(first) + 2).view(np.uint64)
-    lower = second << 32 | third
-    significand = (
-        first << (64 - dropped) | lower >> dropped | (sticky | (lower << (64 - dropped) != 0))
-    )
-    exponent = 32 * (top.astype(np.int64) + (base - 2)) + dropped.view(np.int64)
-
-    signs = flags & (PLUS | MINUS)
-    negative |= (first == 0) & (
-        (signs == MINUS) | (signs == PLUS | MINUS) & (mode == Rounding.DOWN)
-    )
-    bits = integer.round_pack(negative, significand, exponent, fmt, mode)
-    infinities = flags & (PLUS_INFINITY | MINUS_INFINITY)
-    nan = (flags & NAN != 0) | (infinities == PLUS_INFINITY | MINUS_INFINITY)
-    return integer.with_specials(bits, nan, infinities != 0, infinities == MINUS_INFINITY, fmt)

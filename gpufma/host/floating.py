@@ -138,30 +138,46 @@ def _redo(
     return result
 
 
-def _fma_float64(a: Bits, b: Bits, c: Bits, mode: Rounding) -> Bits:
-    """Boldo and Melquiond's emulation: the two error terms are added with a rounding to odd."""
-    x, y, z = a.view(_F64), b.view(_F64), c.view(_F64)
-    product, product_error = two_prod(x, y)
-    total, total_error = _two_sum(product, z)
-    tail = _to_odd(*_two_sum(total_error, product_error))
+def _add_to_pair(high: Bits, low: Bits, z: Bits, fmt: Format, mode: Rounding) -> Bits:
+    """`high + low + z` rounded once, where `high + low` rounds to `high` and nothing overflows.
+
+    Boldo and Melquiond's method: the two error terms are added with a rounding to odd.
+    """
+    total, total_error = _two_sum(high, z)
+    tail = _to_odd(*_two_sum(total_error, low))
     result = total - (0.0 - tail)  # a zero tail must not change the sign of a zero
-    doubtful = may_underflow(x, y, product) | ~np.isfinite(result)
-    if mode != Rounding.NEAREST_EVEN:
-        # A tail that was rounded to odd is still on the right side of the result.
-        _redirect(result, (total - result) + tail, mode)
-        if mode == Rounding.DOWN:
-            zero = result == 0
-            result[zero] = -(-product - z)[zero]
-    return _redo(
-        result.view(np.uint64), doubtful, integer.arithmetic("fma", FLOAT64, mode), (a, b, c)
-    )
+    if fmt is FLOAT64 and mode == Rounding.NEAREST_EVEN:
+        return result.view(np.uint64)
+    # A tail that was rounded to odd is still on the right side of the result.
+    error = (total - result) + tail
+    if mode == Rounding.DOWN:
+        zero = result == 0
+        result[zero] = -(-high - z)[zero]
+    if fmt is not FLOAT64:
+        return narrow(_to_odd(result, error), fmt, mode)
+    _redirect(result, error, mode)
+    return result.view(np.uint64)
+
+
+def sum_of_three(x: Bits, y: Bits, z: Bits, fmt: Format, mode: Rounding) -> Bits:
+    """Of float64 values well below overflow, rounded once."""
+    return _add_to_pair(*_two_sum(x, y), z, fmt, mode)
+
+
+def _fma_float64(a: Bits, b: Bits, c: Bits, mode: Rounding) -> Bits:
+    x, y = a.view(_F64), b.view(_F64)
+    product, error = two_prod(x, y)
+    result = _add_to_pair(product, error, c.view(_F64), FLOAT64, mode)
+    # An overflow leaves infinity or NaN, from which a directed mode may have stepped back.
+    doubtful = may_underflow(x, y, product) | (result & FLOAT64.magnitude >= FLOAT64.infinity - 1)
+    return _redo(result, doubtful, integer.arithmetic("fma", FLOAT64, mode), (a, b, c))
 
 
 def _redirect(nearest: Bits, error: Bits, mode: Rounding) -> None:
-    """Step finite results that were rounded to nearest to those of a directed mode."""
+    """Step results that were rounded to nearest to those of a directed mode."""
     bits = nearest.view(_I64)
     if mode == Rounding.TOWARD_ZERO:
-        bits -= ((bits ^ error.view(_I64)) < 0) & (error != 0)
+        bits -= ((bits ^ error.view(_I64)) < 0) & (np.abs(error) > 0)
     elif mode == Rounding.UP:
         bits += ((bits >> 63) | 1) * (error > 0)
     else:

@@ -11,12 +11,12 @@ import numpy as np
 from gpufma import blocks
 from gpufma.blocks import Box
 from gpufma.formats import Bits, Format
-from gpufma.host import accumulator, threads
+from gpufma.host import accumulator, rounding, threads
 from gpufma.program.reduction import Extreme, Partial, Sum, concatenated, merged
 
 _TILE = accumulator.MAX_TERMS
 # Sums of a wide range have up to 135 digits each, which bounds how many a tile may have.
-_MAX_SUMS = 1 << 15
+_MAX_SUMS = 1 << 16
 
 
 class _Rows:
@@ -97,7 +97,7 @@ def accumulate(
 
 def exact_sum(job: Sum, views: Sequence[Bits], output: Bits) -> None:
     def emit(box: Box, partial: Partial) -> None:
-        bits = accumulator.round_partial(partial, job.result, job.rounding)
+        bits = rounding.round_partial(partial, job.result, job.rounding)
         output[(*box, ...)] = bits.reshape(blocks.box_shape(box))
 
     accumulate(job, views, output.ndim, emit)

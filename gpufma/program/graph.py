@@ -4,7 +4,8 @@ A loop is a bracket in that list:
 
     carry(initial) ...   loop(begin, end)   body ...   end(loop, carry, update, ...)   result(carry)
 
-`loop` is the index, and `end` assigns all updates at once.
+`loop` is the index, and `end` assigns all updates at once. While tracing, `identity` sets a value
+apart for differentiation.
 """
 
 from __future__ import annotations
@@ -179,7 +180,7 @@ class Builder:
     def finish(self, outputs: Sequence[int]) -> tuple[Program, list[int]]:
         """The program without dead nodes, and the key of each input that it still has."""
         self._check_scope(outputs)
-        live = self._live(outputs)
+        live = self.live(outputs)
         leaves = sorted(k for k in live if self.nodes[k].op in LEAVES)
         leaves.sort(key=lambda k: self.nodes[k].op == "constant")
         nodes: list[Node] = []
@@ -200,7 +201,8 @@ class Builder:
             nodes.append(node._replace(args=tuple(moved[arg] for arg in args)))
         return Program(nodes, [moved[k] for k in outputs]), keys
 
-    def _live(self, outputs: Sequence[int]) -> set[int]:
+    def live(self, outputs: Sequence[int]) -> set[int]:
+        """The nodes that `outputs` depend on."""
         update_of = _update_of(self.nodes)
         live: set[int] = set()
         pending = list(outputs)

@@ -27,6 +27,7 @@ from gpufma.runtime.resident import Resident, Strided, View, Window
 
 _SEGMENT = 512  # terms
 _WEAVE = 8
+_SHORT_ROW, _SHORT_ROWS_EACH = 16, 16
 _TOTALS_BYTES = 1 << 25
 _WORK_PER_TERM = 400
 _FOLD = 64
@@ -73,14 +74,16 @@ class Summation:
         varying = tile.selections[: job.varying]
         in_line = all(s.strides[-1] == 1 for s in varying)
         aligned = not any(n % 4 for s in varying for n in (s.offset, *s.strides[:-1]))
-        lanes = 4 if in_line and aligned and not tile.foreign else 1
-        weave, share, invocations = 1, 0, rows
+        lanes = 4 if in_line and aligned and not tile.foreign and len(job.terms) == 1 else 1
+        weave, share, tasks = 1, 0, rows
         if stage == "segment":
             weave, share = _WEAVE if in_line else 1, _SEGMENT // lanes
-            invocations = rows * weave * -(-tile.length // (_SEGMENT * weave))
+            tasks = rows * weave * -(-tile.length // (_SEGMENT * weave))
+        invocations = -(-tasks // _SHORT_ROWS_EACH) if tile.length <= _SHORT_ROW else tasks
         shader = sum_shader(job, stage, len(tile.rows), lanes, self._int64 and lanes > 1)
         parameters = [
             invocations,
+            tasks,
             rows,
             tile.length,
             weave,
@@ -199,7 +202,7 @@ def _fold(context: Context, job: Extreme, view: View, output: Resident | Bits) -
 
     def launch(target: Target, tile: tiles.Tile) -> None:
         count = math.prod(tile.rows)
-        parameters = [count, count, length, 1, 0, 0, target[1], *tile.geometry()]
+        parameters = [count, count, count, length, 1, 0, 0, target[1], *tile.geometry()]
         pipeline = context.pipeline(extreme_shader(job, len(tile.rows)))
         context.dispatch(
             pipeline, parameters, [*tile.windows, target[0]], count, 40 * count * length

@@ -306,25 +306,21 @@ fn sum_in_window(share: Share) -> bool {
     return true;
 }
 
-@compute @workgroup_size({{ workgroup_size }})
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if id.x >= params.invocations {
-        return;
-    }
+fn share_of(task: u32) -> Share {
     let packets = (params.length + {{ lanes - 1 }}u) / {{ lanes }}u;
 {% if stage == "whole" %}
-    let row = id.x;
+    let row = task;
     let first = 0u;
     let count = packets;
 {% else %}
     // Neighbouring invocations read neighbouring memory: woven along a row, or else across rows.
-    let strands = id.x / params.weave;
+    let strands = task / params.weave;
     let row = strands % params.rows;
-    let first = strands / params.rows * params.weave * params.share + id.x % params.weave;
+    let first = strands / params.rows * params.weave * params.share + task % params.weave;
     let count = min((max(packets, first) - first + params.weave - 1u) / params.weave, params.share);
 {% endif %}
     {{ elements.coordinates("at", "row", rank) }}
-    let share = Share(
+    return Share(
         row,
         first,
         count,
@@ -333,8 +329,25 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         params.{{ operand.name }}_offset + {{ elements.offset("at", rank, operand.name ~ "_stride") }},
 {% endfor %}
     );
-    if !sum_in_window(share) {
-        sum_on_digits(share);
+}
+
+// Short rows come several to an invocation: some drivers pay for the second loop's body once even
+// if it is never entered.
+@compute @workgroup_size({{ workgroup_size }})
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    if id.x >= params.invocations {
+        return;
+    }
+    var missed = 0u;
+    var turn = 1u;
+    for (var task = id.x; task < params.tasks; task += params.invocations) {
+        missed |= select(turn, 0u, sum_in_window(share_of(task)));
+        turn <<= 1u;
+    }
+    if missed != 0u {
+        for (; missed != 0u; missed &= missed - 1u) {
+            sum_on_digits(share_of(id.x + firstTrailingBit(missed) * params.invocations));
+        }
     }
 }
 {% endif %}

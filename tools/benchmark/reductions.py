@@ -26,9 +26,31 @@ def reductions(table, device):
         long_dot = finished(place, gpufma.dot, on(x), on(y))
         long_sum = finished(place, gpufma.sum, on(doubles))
         target = 10 if place is device else None
-        table.speedup(f"float32 dot, {place.kind} / math.fsum of the products", long_dot, partial(math.fsum, products), target, rounds=3)
-        table.speedup(f"float64 sum, {place.kind} / math.fsum", long_sum, partial(math.fsum, doubles), 8 if place is device else 10, rounds=3)
+        table.speedup(
+            f"float32 dot, {place.kind} / math.fsum of the products",
+            long_dot,
+            partial(math.fsum, products),
+            target,
+            rounds=3,
+        )
+        table.speedup(
+            f"float64 sum, {place.kind} / math.fsum",
+            long_sum,
+            partial(math.fsum, doubles),
+            8 if place is device else 10,
+            rounds=3,
+        )
         for label, (shape, axis) in SHAPES.items():
             a, b, c = (on(v[: math.prod(shape)].reshape(shape)) for v in (x, y, doubles))
-            table.speedup(f"float32 vecdot, {place.kind}, {label} / one long vector", finished(place, gpufma.vecdot, a, b, axis=axis), long_dot, 0.25)
-            table.speedup(f"float64 sum, {place.kind}, {label} / one long vector", finished(place, gpufma.sum, c, axis=axis), long_sum, 0.25)
+            table.speedup(
+                f"float32 vecdot, {place.kind}, {label} / one long vector",
+                finished(place, gpufma.vecdot, a, b, axis=axis),
+                long_dot,
+                0.25,
+            )
+            table.speedup(
+                f"float64 sum, {place.kind}, {label} / one long vector",
+                finished(place, gpufma.sum, c, axis=axis),
+                long_sum,
+                0.25,
+            )

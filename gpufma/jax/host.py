@@ -1,0 +1,33 @@
+"""Calls gpufma from JAX. Data goes through the host."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+# XLA's threads flush subnormals, and so would any thread that they start. The host is right there
+# too, but far slower, so the work goes to a thread that starts now, from the importer's.
+_worker, _process = ThreadPoolExecutor(1, thread_name_prefix="gpufma-jax"), os.getpid()
+_worker.submit(int).result()
+
+
+def on_host(function: Callable[..., Any], results: Any, operands: Sequence[Any]) -> Any:
+    """`function` of NumPy arrays. Under vmap, all of them get a leading axis, which may broadcast."""
+    if not any(isinstance(x, jax.core.Tracer) for x in operands):
+        return jax.tree.map(jnp.asarray, function(*map(np.asarray, operands)))
+
+    def callback(*arrays: Any) -> Any:
+        arrays = tuple(map(np.asarray, arrays))
+        return (
+            _worker.submit(function, *arrays).result()
+            if os.getpid() == _process
+            else function(*arrays)
+        )
+
+    return jax.pure_callback(callback, results, *operands, vmap_method="expand_dims")

@@ -1,0 +1,79 @@
+"""Dask arrays stay lazy, and give the same bits for any chunks, on real worker processes."""
+
+import pickle
+
+import numpy as np
+import oracle
+import pytest
+from support import normal, optional
+
+import gpufma
+from gpufma.testing import assert_same_bits
+
+dask, da, distributed = map(optional, ("dask", "dask.array", "distributed"))
+
+X = normal("f8", 40, 300) * 2.0 ** np.random.default_rng(1).integers(-300, 300, (40, 300))
+
+
+def calls(x, **options):
+    shifted = gpufma.kernel(lambda x, y, s: (gpufma.fma(x, y, s), x < y))
+    return [
+        *shifted(x, X[0], 0.1, **options),
+        gpufma.polyval([1, 2, 3], gpufma.astype(x, "bfloat16", **options), **options),
+        gpufma.sum(x, **options),
+        gpufma.sum(x, axis=0, keepdims=True, dtype="f4", rounding="up", **options),
+        gpufma.sum(x, axis=1, dtype=gpufma.DoubleWord, **options).lo,
+        gpufma.dot(x[0], x[1], add=1, **options),
+        gpufma.matmul(x, X[:3].T, add=x[:, :1], **options),
+        gpufma.max(x, axis=1, **options),
+        gpufma.all(x, **options),
+    ]
+
+
+@pytest.mark.parametrize("chunks", [(40, 300), (7, 41), ((0, 40), (1, 0, 299))])
+def test_any_chunks(chunks):
+    def refuse(*args, **options):
+        raise AssertionError("computed too early")
+
+    with dask.config.set(scheduler=refuse):
+        lazy = calls(da.from_array(X, chunks))
+    assert all(isinstance(result, da.Array) for result in lazy)
+    assert [result.dtype for result in lazy] == [result.dtype for result in calls(X)]
+    assert_same_bits(dask.compute(*lazy), tuple(calls(X)))
+
+
+def test_specials_and_zeros_merge(fmt):
+    terms = oracle.hard(fmt)
+    for rounding in ("nearest_even", "down"):
+        lazy = gpufma.sum(da.from_array(terms, (1, 9000)), axis=0, rounding=rounding)
+        assert_same_bits(lazy.compute(), gpufma.sum(terms, axis=0, rounding=rounding))
+
+
+def test_worker_processes_open_their_own_device(gpufma_device):
+    assert pickle.loads(pickle.dumps(gpufma_device)) is gpufma_device
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 2,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with (
+        distributed.LocalCluster(processes=True, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        results = dask.compute(*calls(da.from_array(X, (20, 100)), device=gpufma_device))
+        loaded = client.run(lambda: "wgpu" in __import__("sys").modules)
+    assert any(loaded.values())
+    assert_same_bits(results, tuple(calls(X, device="host")))
+
+
+def test_errors():
+    x = da.ones(3)
+    for call, message in [
+        (lambda: gpufma.abs(x, out=np.empty(3)), "lazy"),
+        (lambda: gpufma.add(x, gpufma.zeros(3, device="host")), "np.asarray"),
+        (lambda: gpufma.abs(x.astype(int)), "astype"),
+        (lambda: gpufma.sum(x[x > 0]), "compute_chunk_sizes"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            call()
