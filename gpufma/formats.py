@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -34,13 +34,20 @@ def parse_rounding(name: object) -> Rounding:
 class Type:
     """What one element of a program's value is. Instances are singletons."""
 
-    def __init__(self, name: str, suffix: str, dtype: npt.DTypeLike, bits: npt.DTypeLike) -> None:
+    def __init__(self, name: str, suffix: str, bits: npt.DTypeLike) -> None:
         self.name = name
         self.suffix = suffix
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.bits: np.dtype[Any] = np.dtype(bits)
         self.itemsize = self.bits.itemsize
         self.words = max(self.itemsize // 4, 1)
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        if self.name == "bfloat16":
+            import ml_dtypes  # only when needed: it takes longer to load than everything else
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name) if isinstance(self, Format) else self.bits
 
     def __repr__(self) -> str:
         return self.name
@@ -52,9 +59,9 @@ class Type:
 class Format(Type):
     """An IEEE 754 binary format; `precision` counts the hidden bit."""
 
-    def __init__(self, suffix: str, dtype: Any, exponent_bits: int, precision: int) -> None:
+    def __init__(self, name: str, suffix: str, exponent_bits: int, precision: int) -> None:
         self.width = exponent_bits + precision
-        super().__init__(np.dtype(dtype).name, suffix, dtype, f"u{self.width // 8}")
+        super().__init__(name, suffix, f"u{self.width // 8}")
         self.exponent_bits = exponent_bits
         self.precision = precision
         self.fraction_bits = precision - 1
@@ -69,21 +76,30 @@ class Format(Type):
         self.nan = self.infinity | self.min_normal >> 1
 
 
-FLOAT16 = Format("f16", np.float16, 5, 11)
-BFLOAT16 = Format("bf16", ml_dtypes.bfloat16, 8, 8)
-FLOAT32 = Format("f32", np.float32, 8, 24)
-FLOAT64 = Format("f64", np.float64, 11, 53)
-MASK = Type("mask", "mask", np.bool_, np.bool_)
-INDEX = Type("index", "index", np.int32, np.uint32)
+FLOAT16 = Format("float16", "f16", 5, 11)
+BFLOAT16 = Format("bfloat16", "bf16", 8, 8)
+FLOAT32 = Format("float32", "f32", 8, 24)
+FLOAT64 = Format("float64", "f64", 11, 53)
+MASK = Type("mask", "mask", np.bool_)
+INDEX = Type("index", "index", np.uint32)
 
 FORMATS = {fmt.name: fmt for fmt in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
-ELEMENT_TYPES: dict[np.dtype[Any], Type] = {t.dtype: t for t in (*FORMATS.values(), MASK)}
+_TYPE_OF_DTYPE: dict[np.dtype[Any], Type] = {t.dtype: t for t in (FLOAT16, FLOAT32, FLOAT64, MASK)}
+
+
+def find_type(dtype: np.dtype[Any]) -> Type | None:
+    """The format or mask type of a dtype, in either byte order."""
+    return (
+        _TYPE_OF_DTYPE.get(dtype)
+        or (BFLOAT16 if dtype.type.__name__ == BFLOAT16.name else None)
+        or (None if dtype.isnative else _TYPE_OF_DTYPE.get(dtype.newbyteorder()))
+    )
 
 
 def type_of(dtype: Any) -> Type:
-    """The format or mask type that a dtype-like names, in either byte order."""
-    resolved = np.dtype(dtype)
-    found = ELEMENT_TYPES.get(resolved if resolved.isnative else resolved.newbyteorder())
+    """As `find_type`, for anything that names a dtype."""
+    resolved = BFLOAT16.dtype if isinstance(dtype, str) and dtype == BFLOAT16.name else np.dtype(dtype)
+    found = find_type(resolved)
     if found is None:
         cast = "x.real and x.imag" if resolved.kind == "c" else "x.astype(np.float64)"
         raise TypeError(

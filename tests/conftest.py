@@ -1,5 +1,6 @@
 """`device` is each adapter, and the host; `variants` gives it in every variant that it has."""
 
+import ml_dtypes  # noqa: F401 - teaches NumPy the name bfloat16
 import pytest
 from hypothesis import HealthCheck, settings
 

@@ -1,5 +1,6 @@
 """Sizes, memory, threads, forks and device choice."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -82,6 +83,14 @@ def test_threads(device):
         list(pool.map(work, range(12)))
 
 
+def test_an_array_in_a_reference_cycle(gpufma_device):
+    cycle = [gpufma.empty(12345, "f4", gpufma_device)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert_same_bits(gpufma.full(12345, 2, "f4", gpufma_device), np.full(12345, 2, "f4"))
+
+
 def test_an_interrupt_leaves_the_device_usable(gpufma_device, monkeypatch):
     x = normal("f4", 100)
     with monkeypatch.context() as patch:
@@ -135,7 +144,7 @@ def test_small_jobs_load_nothing_heavy():
         import numpy as np
         import sys
         gpufma.fma(np.ones(1000), 2, 3)
-        print(*sorted({"wgpu", "click", "rich", "jinja2", "jax", "dask"} & set(sys.modules)))
+        print(*sorted({"wgpu", "click", "rich", "jinja2", "jax", "dask", "ml_dtypes"} & set(sys.modules)))
     """
     assert run_python(code, GPUFMA_DEVICE="") == ""
 

@@ -15,8 +15,8 @@ from gpufma.array.array import Array
 from gpufma.array.operands import from_host, is_lazy, refuse_masked
 from gpufma.codegen.layout import layout_of
 from gpufma.device import HOST, Device
-from gpufma.formats import ELEMENT_TYPES, FLOAT64, MASK, Bits, Shape, Type, as_bits, type_of
-from gpufma.host import costs
+from gpufma.formats import FLOAT64, MASK, Bits, Shape, Type, as_bits, find_type, type_of
+from gpufma.host import costs, elementwise
 from gpufma.program.graph import Program
 from gpufma.program.scalars import scalar_bits
 from gpufma.program.slicing import needs_slicing
@@ -25,6 +25,7 @@ from gpufma.program.tracing import Table, Traced, Value
 
 DeviceSpec: TypeAlias = Device | str | int | None
 
+_SHORT = 4096
 _broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)
 
 
@@ -44,7 +45,10 @@ class Operands:
 
     def _add(self, value: Any, shapes: list[Shape]) -> None:
         kind: Any = type(value)
-        if kind is Array:
+        if kind is np.ndarray and (element := find_type(value.dtype)):
+            value, kind = as_bits(value, element), element
+            shapes.append(value.shape)
+        elif kind is Array:
             kind = value.type
             self.arrays.append(value)
             shapes.append(value.data.shape)
@@ -54,9 +58,9 @@ class Operands:
             return
         elif kind is Value:
             raise ValueError("a traced value is used after its kernel returned")
-        elif kind is not np.ndarray and _is_python_number(value):
+        elif _is_python_number(value):
             kind = float if isinstance(value, float) else int
-        elif kind is not np.ndarray and is_lazy(value):
+        elif is_lazy(value):
             kind, self.lazy = type_of(value.dtype), True
             shapes.append(value.shape)
         else:
@@ -143,10 +147,7 @@ def targets_of(out: Any, result: Any) -> list[Any]:
         raise TypeError(f"out must be a NumPy array or an Array, not {type(out).__name__}")
     elif not out.flags.writeable:
         raise ValueError("out is read-only; pass a writable array")
-    if (
-        ELEMENT_TYPES.get(out.dtype if out.dtype.isnative else out.dtype.newbyteorder())
-        is not result
-    ):
+    if find_type(out.dtype) is not result:
         raise TypeError(
             f"out is {out.dtype}, but the result is {result.dtype}, and storing it could round twice; "
             f"pass an out of {result.dtype}, or convert the operands with gpufma.astype"
@@ -253,9 +254,25 @@ def store(result: Array, target: Any) -> None:
         result.device.download(result.data, as_bits(np.asarray(target), result.type))
 
 
+def _run_short_vectors(traced: Traced, operands: Operands) -> Any:
+    """The commonest small call, without the general path's costs; None for any other."""
+    program, shapes = traced.program, operands.shapes
+    if not traced.is_plain or len(shapes[0]) != 1 or shapes.count(shapes[0]) != len(shapes):
+        return None
+    size = shapes[0][0]
+    if not 0 < size <= _SHORT or selection.for_numpy(size, costs.passes(program, ()), 1) is not HOST:
+        return None
+    vectors = [blocks.packed(operands.values[source.position]) for source in traced.feeds]
+    return elementwise.evaluate(program, vectors)[0].view(traced.result.dtype)
+
+
 def run(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
     if operands.lazy:
         return lazily().elementwise(traced, operands, out, spec)
+    if out is None and spec is None and not operands.arrays:
+        result = _run_short_vectors(traced, operands)
+        if result is not None:
+            return result
     program, shape = traced.program, broadcast(operands.shapes)
     targets = [] if out is None else targets_of(out, traced.result)
     if targets:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpufma.formats import BFLOAT16
+from gpufma.formats import BFLOAT16, find_type
 
 CPU = 1
 _UINT, _BFLOAT = 1, 4
@@ -65,7 +65,7 @@ def receive(tensor: Any) -> Any:
 
 
 def send(array: Any, **options: Any) -> Any:
-    if array.dtype != BFLOAT16.dtype:
+    if find_type(array.dtype) is not BFLOAT16:
         return array.__dlpack__(**options)
     capsule = array.view(np.uint16).__dlpack__(**options)
     _type_code(capsule).value = _BFLOAT

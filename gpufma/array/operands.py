@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpufma.array import dlpack
-from gpufma.formats import ELEMENT_TYPES, FLOAT64, Bits, Type, as_bits, type_of
+from gpufma.formats import FLOAT64, Bits, Type, as_bits, find_type, type_of
 from gpufma.program.structure import Operators
 
 
@@ -65,8 +65,6 @@ def to_numpy(value: Any) -> Any:
 
 def from_host(value: Any) -> tuple[Bits, Type]:
     """Anything that NumPy can read; a Python number becomes float64."""
-    if type(value) is np.ndarray and (element := ELEMENT_TYPES.get(value.dtype)):
-        return value.view(element.bits), element
     if isinstance(value, int) and not isinstance(value, bool):
         return _from_list([value]).view(FLOAT64.bits).reshape(()), FLOAT64
     array = to_numpy(value)

@@ -15,7 +15,7 @@ from gpufma.array.call import broadcast
 from gpufma.array.creation import asarray
 from gpufma.cli import common, numbers
 from gpufma.device import HOST, Device
-from gpufma.formats import BFLOAT16, FORMATS, Format, format_of, promote
+from gpufma.formats import BFLOAT16, FORMATS, Format, find_type, format_of, promote
 from gpufma.selection import get_device
 
 _CHUNK = 1 << 22
@@ -47,7 +47,7 @@ def _load(text: str, dtype: str | None) -> Any:
 
 
 def _in_format(array: Any, fmt: Format) -> Any:
-    same = array.dtype.newbyteorder("=") == fmt.dtype
+    same = find_type(array.dtype) is fmt
     return array if same else np.asarray(asarray(array, fmt.dtype, HOST))
 
 

@@ -64,7 +64,7 @@ def _lanes(program: Program, layout: Layout, size: int) -> tuple[int, bool]:
     lanes = max(16 // max(sizes), 4)
     if program.loops or size > _CAREFUL_INLINE_LIMIT:
         lanes = 4  # as the step budget assumes
-    while lanes > fewest and lanes * size > _VECTOR_LIMIT:
+    while lanes > fewest and (layout.narrow or lanes * size > _VECTOR_LIMIT):
         lanes //= 2
     operations = sum(node.op not in LEAVES for node in program.nodes)
     return lanes, lanes * size <= max(_INLINE_LIMIT, _INLINE_LIMIT_PER_OPERATION * operations)

@@ -17,6 +17,7 @@ class Layout(NamedTuple):
 
     access: tuple[str, ...]
     rank: int = 0  # of the walk over strided inputs
+    narrow: bool = False  # as few elements to an invocation as can be, which compiles fastest
 
 
 class Walk(NamedTuple):

@@ -40,7 +40,7 @@ def identifier(text: str, what: str) -> str:
 def _type_of(dtype: Any) -> Type | PairType:
     if isinstance(dtype, PairType):
         return dtype
-    return INDEX if np.dtype(dtype).kind in "iu" else type_of(dtype)
+    return INDEX if dtype in (int, "int") else type_of(dtype)
 
 
 def _parameter_names(function: Callable[..., Any], count: int | None) -> list[str]:

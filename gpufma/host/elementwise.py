@@ -49,14 +49,9 @@ def _function(program: Program, k: int, ieee: bool) -> Callable[..., Bits]:
     else:
         fast = floating.arithmetic(node.op, fmt, mode) if ieee else None
         function = fast or integer.arithmetic(node.op, fmt, mode)
-    if not ieee or k not in program.nan_visible:
+    if not ieee or k not in program.nan_visible or function is floating.fma_float32:
         return function
-
-    def with_canonical_nan(*x: Bits) -> Bits:
-        result = function(*x)
-        return exact.canonical(result, fmt) if floating.any_nan(result, fmt) else result
-
-    return with_canonical_nan
+    return lambda *x: floating.canonical(function(*x), fmt)
 
 
 def _operation_step(program: Program, k: int, ieee: bool) -> Step:
@@ -103,28 +98,31 @@ def _evaluator(program: Program, ieee: bool) -> _Evaluator:
     return _Evaluator(slots, bodies[0])
 
 
-def flat(array: Bits, shape: tuple[int, ...]) -> Bits:
-    """`array` broadcast to `shape`, as a packed vector; of length 1 if all of it is one value."""
+def _flat(array: Bits, shape: tuple[int, ...]) -> Bits:
+    """`array` broadcast to `shape`, as a vector; of length 1 if all of it is one value."""
     if array.shape != shape and array.size != 1:
         array = np.broadcast_to(array, shape)
-    array = blocks.packed(array)
-    return array if array.ndim == 1 else array.reshape(-1)
+    if array.dtype.kind == "b":  # any non-zero byte is true
+        array = array.view(np.uint8) != 0
+    return blocks.packed(array).ravel()
 
 
 @np.errstate(all="ignore")
+def evaluate(program: Program, vectors: list[Bits], integers_only: bool = False) -> list[Bits]:
+    """Of packed vectors of one length or of length 1. A result may be an input or a constant."""
+    slots, steps = _evaluator(program, floating.is_ieee() and not integers_only)
+    values = vectors + slots
+    for step in steps:
+        step(values)
+    return [values[k] for k in program.outputs]
+
+
 def _run_block(
     program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits], integers_only: bool
 ) -> None:
     shape = outputs[0].shape
-    slots, steps = _evaluator(program, floating.is_ieee() and not integers_only)
-    values = [flat(x, x.shape if k in program.tables else shape) for k, x in enumerate(inputs)]
-    for k, node in enumerate(program.inputs):
-        if node.type is MASK:  # any non-zero byte is true
-            values[k] = values[k].view(np.uint8) != 0
-    values += slots
-    for step in steps:
-        step(values)
-    results = [values[k] for k in program.outputs]
+    vectors = [_flat(x, x.shape if k in program.tables else shape) for k, x in enumerate(inputs)]
+    results = evaluate(program, vectors, integers_only)
     if len(outputs) > 1:  # a result may be an input that another output is about to overwrite
         results = [
             x.copy() if any(np.may_share_memory(x, y) for y in inputs) else x for x in results

@@ -5,13 +5,15 @@ Operands are one-dimensional arrays of bits, of one length or of length 1. A NaN
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from gpufma.formats import BFLOAT16, FLOAT32, FLOAT64, Bits, Format, Rounding
-from gpufma.host import integer
+from gpufma.host import exact, integer
 
 UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -27,7 +29,7 @@ _TO_INTEGER = {
     Rounding.DOWN: np.floor,
 }
 _F32, _F64, _I32, _I64 = map(np.dtype, ("f4", "f8", "i4", "i8"))
-_least, _greatest = np.minimum.reduce, np.maximum.reduce
+_THREE = np.array(3, _I32)
 _SUBNORMAL, _QUARTER_ULP = np.uint64(1).view(_F64).item(), 2.0**-54
 
 
@@ -36,11 +38,22 @@ def is_ieee() -> bool:
     return (_SUBNORMAL + _SUBNORMAL) * 1e300 > 0 and 1 + _QUARTER_ULP == 1 - _QUARTER_ULP
 
 
-def any_nan(bits: Bits, fmt: Format) -> bool:
+def _least(x: Bits) -> Any:
+    """NaN if there is one. A reduction takes four times as long to start."""
+    return x.item(x.argmin())
+
+
+def _greatest(x: Bits) -> Any:
+    return x.item(x.argmax())
+
+
+def canonical(bits: Bits, fmt: Format) -> Bits:
+    """As `exact.canonical`, and quicker where there is no NaN."""
     if fmt.width == 16:
-        return _greatest(bits & fmt.magnitude) > fmt.infinity
-    least = _least(bits.view(fmt.dtype))
-    return least != least
+        has_nan = _greatest(bits & fmt.magnitude) > fmt.infinity
+    else:
+        has_nan = math.isnan(_least(bits.view(fmt.dtype)))
+    return exact.canonical(bits, fmt) if has_nan else bits
 
 
 @cache
@@ -194,30 +207,29 @@ def _sum_to_odd(x: Bits, y: Bits, fmt: Format, mode: Rounding) -> Bits:
     return narrow(_to_odd(*_two_sum(x, y)), fmt, mode)
 
 
-def _fma_float32(a: Bits, b: Bits, c: Bits) -> Bits:
-    """Rounding twice, through float64, errs only where the first rounding lands on a tie."""
+def fma_float32(a: Bits, b: Bits, c: Bits) -> Bits:
+    """Rounding twice, through float64, errs only where the first rounding lands on a tie.
+
+    The test for those also finds NaN, so this one function gives the canonical NaN.
+    """
     if not len(a) == len(b) == len(c):
         a = np.broadcast_to(a, max(len(a), len(b), len(c)))
     wide = a.view(_F32).astype(_F64)
-    wide *= b.view(_F32)
-    wide += c.view(_F32)
+    wide *= b.view(_F32).astype(_F64)
+    wide += c.view(_F32).astype(_F64)
     result = wide.astype(_F32)
     # A tie becomes the least integer. A high word can look like one too, which is harmless.
     tails = wide.view(_I32)
-    tails <<= 3
+    tails <<= _THREE
     has_tie = _least(tails) == -(1 << 31)
     # Ties lie elsewhere among the subnormals. A sum that rounds to zero was exact if it is one.
     if has_tie or not _least(np.abs(result)) > 2.0**-126:
         doubtful = (result.view(np.uint32) << 1) - 1 < 2 * FLOAT32.min_normal
         if has_tie:
             doubtful |= (tails == -(1 << 31)).view(np.uint16) != 0
-        return _redo(
-            result.view(np.uint32),
-            doubtful,
-            lambda *x: _fma_to_odd(*x, FLOAT32, Rounding.NEAREST_EVEN),
-            (a, b, c),
-        )
-    return result.view(np.uint32)
+        exactly = partial(_fma_to_odd, fmt=FLOAT32, mode=Rounding.NEAREST_EVEN)
+        return canonical(_redo(result.view(np.uint32), doubtful, exactly, (a, b, c)), FLOAT32)
+    return result.view(FLOAT32.bits)
 
 
 def arithmetic(op: str, fmt: Format, mode: Rounding) -> Callable[..., Bits] | None:
@@ -227,7 +239,7 @@ def arithmetic(op: str, fmt: Format, mode: Rounding) -> Callable[..., Bits] | No
         if fmt is FLOAT64:
             return lambda a, b, c: _fma_float64(a, b, c, mode)
         if fmt is FLOAT32 and nearest:
-            return _fma_float32
+            return fma_float32
         return lambda a, b, c: _fma_to_odd(a, b, c, fmt, mode)
     ufunc = UFUNCS[op]
     if nearest and fmt.width > 16:

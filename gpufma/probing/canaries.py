@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpufma.codegen.layout import Layout
 from gpufma.codegen.plans import EMULATED, GUARDS, Plan, hardware_width, least_guards
 from gpufma.formats import Bits, Format
 from gpufma.host import elementwise as host
@@ -63,12 +64,12 @@ def _failures(context: Context, fmt: Format, plan: Plan) -> dict[str, str]:
     """For each group of cases with a wrong bit, the first canary that has one."""
     batch = batch_of(fmt)
     # Each case fills a packet, so that a neighbour's guard does not cover for it.
-    copies = 16 // fmt.itemsize if plan.guards else 1
+    copies = max(4 // fmt.itemsize, 1)
     operands, expected = (np.repeat(x, copies, axis=1) for x in (batch.operands, batch.expected))
     actual = np.empty_like(expected)
 
-    def compiler(program: Program, layout: Any, sliced: bool) -> CompiledKernel:
-        return CompiledKernel(context, program, {fmt: plan}, layout, sliced)
+    def compiler(program: Program, layout: Layout, sliced: bool) -> CompiledKernel:
+        return CompiledKernel(context, program, {fmt: plan}, layout._replace(narrow=True), sliced)
 
     elementwise.run_streaming(context, compiler, batch.program, list(operands), list(actual))
     labels = np.repeat(batch.groups, copies)

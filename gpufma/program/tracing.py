@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -143,6 +144,18 @@ class Traced:
     prelude: Program | None
     prelude_arguments: tuple[int, ...]
     result: Any  # the function's result, with types for leaves
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it makes one new array, with no loop, from float arrays and nothing else."""
+        program = self.program
+        return (
+            isinstance(self.result, Type)
+            and program.nodes[program.outputs[0]].op not in LEAVES
+            and not program.loops
+            and {feed.origin for feed in self.feeds} == {"array"}
+            and all(isinstance(node.type, Format) and node.op == "input" for node in program.inputs)
+        )
 
 
 def active() -> Trace:

@@ -23,6 +23,8 @@ class Pool:
         self._settle = settle
         self._largest: int = device.limits["max-buffer-size"] & ~255
         self._returned: deque[Any] = deque()
+        # Without this, collecting a reference cycle would release a buffer as it is returned.
+        self._owned: set[Any] = set()
         self._idle: dict[int, list[Any]] = {}  # by size, least recently returned first
         self._idle_bytes = 0
         self._used_bytes = 0
@@ -43,6 +45,7 @@ class Pool:
         else:
             self.trim()
             raw = self._create(size)
+            self._owned.add(raw)
         self._used_bytes += size
         return Buffer(raw, self._returned)
 
@@ -50,6 +53,7 @@ class Pool:
         """Give a buffer up to the user for good."""
         if buffer.pool is not None:
             self._used_bytes -= buffer.raw.size
+            self._owned.remove(buffer.raw)
         buffer.pool, buffer.shared = None, True
 
     def _collect(self) -> None:
@@ -67,6 +71,7 @@ class Pool:
         while self._idle_bytes > keep:
             size = next(iter(self._idle))
             for raw in self._idle.pop(size):
+                self._owned.remove(raw)
                 raw.destroy()
                 self._idle_bytes -= size
 

@@ -57,7 +57,9 @@ class Resident(NamedTuple):
     def window(self, start: int, count: int) -> Window:
         """`count` elements from `start`, a multiple of 256, with what padding there is."""
         offset = self.offset + start * self.type.itemsize
-        size = min(padded(count * self.type.itemsize), (self.buffer.raw.size - offset) & ~3)
+        size = padded(count * self.type.itemsize)
+        if self.buffer.foreign:
+            size = min(size, (self.buffer.raw.size - offset) & ~3)
         return Window(self.buffer, offset, size)
 
 
@@ -76,4 +78,4 @@ View: TypeAlias = Strided | Bits
 
 def padded(nbytes: int) -> int:
     """The largest alignment that an adapter may ask of a binding; never 0."""
-    return max(nbytes + 255 & ~255, 256)
+    return nbytes + 255 & ~255 or 256

@@ -4,6 +4,7 @@ import statistics
 import time
 from dataclasses import dataclass, field
 
+import ml_dtypes  # noqa: F401 - teaches NumPy the name bfloat16
 import numpy as np
 
 N = 1 << 23
@@ -54,10 +55,17 @@ def duration(seconds):
 
 @dataclass
 class Table:
+    # What the sweeps are narrowed to.
+    operations: tuple
+    formats: tuple
+    sizes: tuple
     rows: list = field(default_factory=list)
 
+    def chosen(self, operations):
+        return [item for item in operations.items() if item[0] in (self.operations or operations)]
+
     def add(self, case, value, target=None, at_most=False, detail=""):
-        missed = target is not None and (value > target if at_most else value < target)
+        missed = target is not None and bool(value > target if at_most else value < target)
         bound = "" if target is None else f"{'<=' if at_most else '>='} {target:g}"
         print(
             f"| {case:<68} | {value:8.2f} | {bound:<7} | {'MISS' * missed:<4} | {detail}",
