@@ -57,7 +57,8 @@ _HOMES = {
     "array.gradient": "grad",
     "array.kernel": "Kernel kernel",
     "array.operations": "abs add astype copysign divide equal floor fma fma_relu fmax fmin greater"
-    " greater_equal isfinite isnan less less_equal multiply negative not_equal rint sqrt subtract where",
+    " greater_equal isfinite isnan less less_equal multiply"
+    " negative not_equal rint sqrt subtract where",
     "array.reductions": "all any dot matmul max min sum vecdot",
     "device": "Device",
     "export.include": "wgsl",

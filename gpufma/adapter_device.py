@@ -44,6 +44,9 @@ class AdapterDevice(Device):
             context.synchronize()
             context.pool.trim()
 
+    def binds(self, arrays: int) -> bool:
+        return arrays + 2 <= self.context.max_bindings  # with a table of steps, and a loop's state
+
     def share(self, data: Resident) -> Any:
         with self.context as context:
             context.pool.share(data.buffer)

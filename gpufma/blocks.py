@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -65,6 +65,12 @@ def boxes(shape: Shape, limit: int) -> Iterator[Box]:
 
 def box_shape(box: Box) -> Shape:
     return tuple(part.stop - part.start for part in box)
+
+
+def within(array: Bits, box: Box) -> Bits:
+    """`array[box]`, as a view even if it has no axes."""
+    key: Any = (*box, ...)
+    return array[key]
 
 
 def part(array: Bits, box: Box) -> Bits:

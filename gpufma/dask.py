@@ -86,9 +86,11 @@ def _block_sums(job: Sum, kept: int, spec: DeviceSpec, *parts: Any) -> _Sums:
     shape = parts[0].shape
     if not math.prod(shape):
         return _Sums(Partial.zero(math.prod(shape[:kept])), shape[:kept])
-    words = [Word(*from_host(part), tuple(range(len(shape)))) for part in parts]
-    device = reducing.place_of(job, words, shape, spec)
-    return _Sums(device.partial_sums(job, [word.value for word in words], kept), shape[:kept])
+    views = [from_host(part)[0] for part in parts]
+    found = reducing.on_numpy(
+        job, views, kept, spec, lambda device: device.partial_sums(job, views, kept)
+    )
+    return _Sums(found, shape[:kept])
 
 
 def _merge(blocks: Any, **_: Any) -> _Sums:

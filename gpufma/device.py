@@ -58,6 +58,10 @@ class Device:
 
         return reopen, (self.name, self.backend, self.variant)
 
+    def binds(self, arrays: int) -> bool:
+        """Whether a kernel with so many inputs and outputs is sure to fit."""
+        return True
+
     def share(self, data: Any) -> Any:
         """The `GPUBuffer` of an array, with all earlier work on it submitted."""
         raise ValueError("an Array on the host has no GPUBuffer; move it with .to_device()")

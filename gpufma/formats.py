@@ -49,6 +49,9 @@ class Type:
             return np.dtype(ml_dtypes.bfloat16)
         return np.dtype(self.name) if isinstance(self, Format) else self.bits
 
+    def hex(self, bits: int) -> str:
+        return f"{bits:#0{2 + 2 * self.itemsize}x}"
+
     def __repr__(self) -> str:
         return self.name
 
@@ -98,7 +101,9 @@ def find_type(dtype: np.dtype[Any]) -> Type | None:
 
 def type_of(dtype: Any) -> Type:
     """As `find_type`, for anything that names a dtype."""
-    resolved = BFLOAT16.dtype if isinstance(dtype, str) and dtype == BFLOAT16.name else np.dtype(dtype)
+    resolved = (
+        BFLOAT16.dtype if isinstance(dtype, str) and dtype == BFLOAT16.name else np.dtype(dtype)
+    )
     found = find_type(resolved)
     if found is None:
         cast = "x.real and x.imag" if resolved.kind == "c" else "x.astype(np.float64)"

@@ -25,14 +25,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--gpufma-device",
         metavar="SPEC",
-        help="the one device for the gpufma_device fixture; default: GPUFMA_DEVICE, or each adapter",
+        help="the device for the gpufma_device fixture; default: GPUFMA_DEVICE, or each adapter",
     )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in (
         "requires_gpu: skip on a software renderer and without an adapter",
-        "requires_native_fma(dtype='float32'): skip unless the driver's own fma() passes the canaries",
+        "requires_native_fma(dtype='float32'): skip unless the driver's fma() passes the canaries",
     ):
         config.addinivalue_line("markers", marker)
 

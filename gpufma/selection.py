@@ -114,18 +114,3 @@ def _matches(text: str, index: int, device: Device) -> bool:
     if text.lstrip("-").isdecimal() and len(text) < 3:
         return int(text) == index
     return bool(text) and text in f"{device.name} {device.backend or ''}".lower()
-
-
-# Host costs are in passes over the data; docs/devices.md gives the rule.
-_LEAST_JOB = 1 << 22
-_LEAST_PASSES = {"gpu": 0, "software": 4, "host": 0}
-
-
-def for_numpy(elements: int, passes: int, arrays: float) -> Device:
-    """The device for NumPy operands when the call names none."""
-    if os.environ.get("GPUFMA_DEVICE"):
-        return get_device()
-    if elements * passes < _LEAST_JOB:
-        return HOST
-    best = _best(_checked("auto"))
-    return best if passes > _LEAST_PASSES[best.kind] * arrays else HOST

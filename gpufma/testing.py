@@ -23,7 +23,8 @@ def _bits(value: Any) -> tuple[Bits, Type]:
 def _show(bits: int, element: Type) -> str:
     if not isinstance(element, Format):
         return str(bool(bits))
-    return f"{bits:#0{2 + 2 * element.itemsize}x} ({np.array(bits, element.bits).view(element.dtype)[()]})"
+    value = np.array(bits, element.bits).view(element.dtype)[()]
+    return f"{element.hex(bits)} ({value})"
 
 
 def _distance(actual: int, expected: int, element: Type) -> str:

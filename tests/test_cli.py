@@ -13,7 +13,6 @@ from gpufma.cli import fma as fma_command
 from gpufma.cli import main
 from gpufma.testing import assert_same_bits
 
-
 pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 

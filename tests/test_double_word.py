@@ -23,7 +23,7 @@ def exact(x):
 
 
 def pairs(word, count=1500):
-    """Two normalised operands: hard significands, and every third pair cancels in its high words."""
+    """Two normalised operands: hard significands, and every third pair of high words cancels."""
     high = oracle.cases.ordinary(word, count, 5)[:2].view(word.dtype)
     low = (
         oracle.cases.ordinary(word, count, 6)[:2].view(word.dtype)

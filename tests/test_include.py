@@ -61,7 +61,8 @@ def test_fma_on_bits(gpufma_device, fmt, tailored):
     word = "vec2<u32>" if fmt.width == 64 else "u32"
     hardware = "runtime_zero" in include
     assert ("this device only" in include.replace("\n// ", " ")) == hardware <= tailored
-    statement = f"{'gpufma_runtime_zero = a3[0];' if hardware else '_ = a3[0];'} out[i] = {name}(a0[i], a1[i], a2[i]);"
+    feed = "gpufma_runtime_zero" if hardware else "_"
+    statement = f"{feed} = a3[0]; out[i] = {name}(a0[i], a1[i], a2[i]);"
     expected, zero = oracle.expected("fma", fmt, "nearest_even"), np.zeros(1, "u4")
     types = [word, word, word, "u32", word]
     assert_same_bits(
@@ -110,7 +111,8 @@ def test_float_forms_mixed_formats_and_double_words(gpufma_device):
             gpufma.fma_relu(x.astype("f2"), y.astype("f2"), 1).astype("f4"),
         ),
         (
-            "gpufma_astype_dwf32_f64(gpufma_divide_dwf32(gpufma_astype_f64_dwf32(a2[i]), vec2(a0[i], 0.0)))",
+            "gpufma_astype_dwf32_f64("
+            "gpufma_divide_dwf32(gpufma_astype_f64_dwf32(a2[i]), vec2(a0[i], 0.0)))",
             "vec2<u32>",
             (gpufma.astype(position, DoubleWord["f4"]) / DoubleWord(x)).astype("f8"),
         ),

@@ -99,7 +99,7 @@ def test_healthy_kernels_keep_their_variant(gpufma_device, fmt):
     ],
 )
 def test_each_flaw_gets_its_guard(gpufma_device, sabotage, monkeypatch, guard, flaw):
-    sabotage("f16_opaque(rounded)", f"f16_opaque({flaw})")
+    sabotage("f16_opaque(f16_narrow(odd))", flaw.replace("rounded", "f16_opaque(f16_narrow(odd))"))
     monkeypatch.setattr(compiler, "verdict", canaries.judge)
     fresh = AdapterDevice(gpufma_device.adapter, "widened")
     with fresh.context:

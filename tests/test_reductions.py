@@ -69,10 +69,20 @@ def test_one_product_and_an_addend_is_an_fma(device, fmt, rounding):
 def test_specials_zeros_and_ties_in_long_rows(device):
     tiny, big = 5e-324, 1.7e308
     rows = {
-        (np.inf, 1): np.inf, (-np.inf, big, big): -np.inf, (np.inf, -np.inf): np.nan, (-np.nan,): np.nan,
-        (big, big, -big): big, (big, big): np.inf, (): -0.0, (0.0,): 0.0, (1, -1): 0.0, (tiny, big, -big): tiny,
-        (1, 2.0**-53): 1, (1, 2.0**-53, tiny): 1 + 2.0**-52, (-1, -(2.0**-53), -tiny): -1 - 2.0**-52,
-    }  # fmt: skip
+        (np.inf, 1): np.inf,
+        (-np.inf, big, big): -np.inf,
+        (np.inf, -np.inf): np.nan,
+        (-np.nan,): np.nan,
+        (big, big, -big): big,
+        (big, big): np.inf,
+        (): -0.0,
+        (0.0,): 0.0,
+        (1, -1): 0.0,
+        (tiny, big, -big): tiny,
+        (1, 2.0**-53): 1,
+        (1, 2.0**-53, tiny): 1 + 2.0**-52,
+        (-1, -(2.0**-53), -tiny): -1 - 2.0**-52,
+    }
     for length in (5, 150_000):
         x = np.full((len(rows), length), -0.0)
         for row, terms in zip(x, rows):
@@ -137,13 +147,20 @@ def test_axes(device, axis):
 @pytest.mark.parametrize(
     ("name", "first", "second", "options"),
     [
-        ("matmul", (5,), (5,), {}), ("matmul", (4, 5), (5,), {}), ("matmul", (5,), (2, 5, 3), {}),
-        ("matmul", (2, 1, 4, 5), (3, 5, 6), {}), ("matmul", (4, 0), (0, 2), {}), ("matmul", (9, 700), (700, 7), {}),
-        ("dot", (2, 4, 5), (3, 5, 6), {}), ("dot", (), (2, 3), {}), ("dot", (2, 5), (5,), {}),
-        ("vecdot", (4, 1, 5), (3, 5), {}), ("vecdot", (5, 4), (5,), {"axis": 0}),
+        ("matmul", (5,), (5,), {}),
+        ("matmul", (4, 5), (5,), {}),
+        ("matmul", (5,), (2, 5, 3), {}),
+        ("matmul", (2, 1, 4, 5), (3, 5, 6), {}),
+        ("matmul", (4, 0), (0, 2), {}),
+        ("matmul", (9, 700), (700, 7), {}),
+        ("dot", (2, 4, 5), (3, 5, 6), {}),
+        ("dot", (), (2, 3), {}),
+        ("dot", (2, 5), (5,), {}),
+        ("vecdot", (4, 1, 5), (3, 5), {}),
+        ("vecdot", (5, 4), (5,), {"axis": 0}),
         ("vecdot", (2, 5, 4), (5, 1), {"axis": -2, "keepdims": True}),
     ],
-)  # fmt: skip
+)
 def test_product_shapes(device, name, first, second, options):
     x, y = small_integers(*first), small_integers(*second)
     product = getattr(np, name)(x, y, **options)
@@ -152,6 +169,22 @@ def test_product_shapes(device, name, first, second, options):
         assert_same_bits(
             getattr(gpufma, name)(operand, y, add=add, **options, device=device), product + add
         )
+
+
+@pytest.mark.parametrize(("dtype", "length"), [("f2", 30), ("f4", 2100), ("f8", 30)])
+def test_matrix_products_equal_their_dot_products(device, dtype, length):
+    x, y, add = normal(dtype, 2, 26, length), normal(dtype, length, 260, seed=1), normal(dtype, 260)
+    x[0, 0], x[0, 1], y[:, 0], y[:, 1], add[:2] = 0.0, -0.0, 1, -0.0, -0.0
+    x[1, 0, :2] = np.inf, np.finfo(dtype).smallest_subnormal
+    for rounding in ("nearest_even", "down"):
+        expected = gpufma.vecdot(
+            x[:, :, None],
+            np.ascontiguousarray(np.broadcast_to(y.T, (26, 260, length))),
+            add=add,
+            rounding=rounding,
+            device="host",
+        )
+        assert_same_bits(gpufma.matmul(x, y, add=add, rounding=rounding, device=device), expected)
 
 
 def test_operators_and_methods(device):

@@ -1,6 +1,7 @@
 """Sizes, memory, threads, forks and device choice."""
 
 import gc
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from support import NO_DRIVER, linux_only, normal, run_python
 
 import gpufma
-from gpufma import fma
+from gpufma import fma, routing
 from gpufma.adapter_device import AdapterDevice
 from gpufma.runtime import transfer
 from gpufma.testing import assert_same_bits
@@ -134,7 +135,8 @@ def test_a_machine_without_a_driver():
     code = """
         import numpy as np
         x = gpufma.asarray(np.ones(1 << 21))
-        print(x.device.kind, gpufma.fma(np.asarray(x), 0.1, -0.1)[0], "apt install" in gpufma.probe().advice)
+        print(x.device.kind, gpufma.fma(np.asarray(x), 0.1, -0.1)[0], end=" ")
+        print("apt install" in gpufma.probe().advice)
     """
     assert run_python(code, GPUFMA_DEVICE="", **NO_DRIVER) == "host 0.0 True"
 
@@ -144,9 +146,37 @@ def test_small_jobs_load_nothing_heavy():
         import numpy as np
         import sys
         gpufma.fma(np.ones(1000), 2, 3)
-        print(*sorted({"wgpu", "click", "rich", "jinja2", "jax", "dask", "ml_dtypes"} & set(sys.modules)))
+        heavy = {"wgpu", "click", "rich", "jinja2", "jax", "dask", "ml_dtypes"}
+        print(*heavy & set(sys.modules))
     """
     assert run_python(code, GPUFMA_DEVICE="") == ""
+
+
+@pytest.mark.parametrize(
+    ("passes", "host_seconds", "adapter_seconds", "expected"),
+    [
+        (1e5, 9, 0, "hhhhhh"),
+        (1e7, 1e-4, 0, "hhhhhh"),
+        (1e7, 0.01, 0.02, "haahhh"),
+        (1e7, 0.1, 0.02, "haaaaa"),
+        (1e7, 0.03, 0.02, "haahaa"),
+        (1e11, 25, 1, "aaaaaa"),
+    ],
+)
+def test_the_default_route_settles_on_the_faster_device(
+    gpufma_device, monkeypatch, passes, host_seconds, adapter_seconds, expected
+):
+    clock = [0.0]
+    monkeypatch.delenv("GPUFMA_DEVICE", raising=False)
+    monkeypatch.setattr(routing, "time", types.SimpleNamespace(perf_counter=lambda: clock[0]))
+
+    def work(device):
+        clock[0] += host_seconds if device.kind == "host" else adapter_seconds
+        return "h" if device.kind == "host" else "a"
+
+    job = object()
+    assert "".join(routing.run(job, passes, 4, work) for _ in expected) == expected
+    assert routing.run(job, passes, 10**9, work) == "h"
 
 
 def test_naming_a_device(gpufma_device, monkeypatch):

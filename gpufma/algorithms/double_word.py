@@ -17,7 +17,6 @@ from gpufma.array.operations import fma, where
 from gpufma.formats import (
     FLOAT32,
     FLOAT64,
-    MASK,
     Format,
     Rounding,
     format_of,

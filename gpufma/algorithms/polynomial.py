@@ -11,12 +11,11 @@ from gpufma.array.array import Array
 from gpufma.array.call import DeviceSpec
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import to_numpy
-from gpufma.array.operations import add, astype, fma, isfinite, where
-from gpufma.formats import format_of, promote
+from gpufma.array.operations import add, fma, isfinite, where
+from gpufma.formats import format_of
 from gpufma.program.loops import loop
-from gpufma.program.scalars import scalar_bits
 from gpufma.program.structure import Pair
-from gpufma.program.tracing import Table, current, is_weak
+from gpufma.program.tracing import Table, current
 
 
 def _step(state: Any, x: Any, coefficient: Any) -> Any:

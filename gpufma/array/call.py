@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpufma import blocks, selection
+from gpufma import blocks, routing, selection
 from gpufma.array.array import Array
 from gpufma.array.operands import from_host, is_lazy, refuse_masked
 from gpufma.codegen.layout import layout_of
@@ -149,7 +149,7 @@ def targets_of(out: Any, result: Any) -> list[Any]:
         raise ValueError("out is read-only; pass a writable array")
     if find_type(out.dtype) is not result:
         raise TypeError(
-            f"out is {out.dtype}, but the result is {result.dtype}, and storing it could round twice; "
+            f"out is {out.dtype}, but the result is {result.dtype}, and could round twice; "
             f"pass an out of {result.dtype}, or convert the operands with gpufma.astype"
         )
     return [out]
@@ -188,7 +188,7 @@ def _protected(program: Program, inputs: list[Any], outputs: Sequence[Any]) -> l
 
 
 def _check_distinct(targets: Sequence[Any]) -> None:
-    memories = [t.data if isinstance(t, Array) else t for t in targets]
+    memories: list[Any] = [t.data if isinstance(t, Array) else t for t in targets]
     for k, x in enumerate(memories):
         for y in memories[:k]:
             if isinstance(x, np.ndarray) != isinstance(y, np.ndarray):
@@ -223,10 +223,12 @@ def _run_numpy(
             outputs = [x.transpose(order) for x in outputs]
             shape = tuple(shape[axis] for axis in order)
     outputs = outputs or [np.empty(shape, element.bits) for element in types]
-    size = outputs[0].size
-    if size:
-        device = device or selection.for_numpy(size, costs.passes(program, inputs), program.arrays)
+    if device is not None and outputs[0].size:
         device.run(program, inputs, outputs)
+    elif outputs[0].size:
+        passes = costs.passes(program, inputs, outputs[0].size)
+        arrays = sum(x.ndim > 0 for x in inputs) + len(outputs)
+        routing.run(program, passes, arrays, lambda place: place.run(program, inputs, outputs))
     if order is not None:
         outputs = [x.transpose(np.argsort(order)) for x in outputs]
     return [x.view(t.dtype) if shape else x.view(t.dtype)[()] for x, t in zip(outputs, types)]
@@ -260,7 +262,7 @@ def _run_short_vectors(traced: Traced, operands: Operands) -> Any:
     if not traced.is_plain or len(shapes[0]) != 1 or shapes.count(shapes[0]) != len(shapes):
         return None
     size = shapes[0][0]
-    if not 0 < size <= _SHORT or selection.for_numpy(size, costs.passes(program, ()), 1) is not HOST:
+    if not 0 < size <= _SHORT or not routing.stays_on_host(costs.passes(program, (), size)):
         return None
     vectors = [blocks.packed(operands.values[source.position]) for source in traced.feeds]
     return elementwise.evaluate(program, vectors)[0].view(traced.result.dtype)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dis
 import types
-from collections.abc import Hashable
 from enum import Enum
 from functools import lru_cache, partial
 from typing import Any
@@ -43,7 +42,7 @@ def _is_stable(module: str | None) -> bool:
     return parts[0] in _STABLE_PACKAGES and "random" not in parts
 
 
-def snapshot(value: Any, within: tuple[int, ...] = ()) -> Hashable:
+def snapshot(value: Any, within: tuple[int, ...] = ()) -> Any:
     """A key that differs whenever `value`, or anything that it refers to, does."""
     kind = type(value)
     if kind is float:
@@ -68,17 +67,19 @@ def snapshot(value: Any, within: tuple[int, ...] = ()) -> Hashable:
         return _function(value, within)
     elif kind.__module__ == "gpufma.array.kernel":
         return snapshot(value.function, within)
-    elif kind is np.ufunc or (
-        kind in (types.FunctionType, types.BuiltinFunctionType, type, type(np.where))
-        and _is_stable(value.__module__)
+    elif (
+        kind is np.ufunc
+        or (
+            kind in (types.FunctionType, types.BuiltinFunctionType, type, type(np.where))
+            and _is_stable(value.__module__)
+        )
+        or (kind is types.ModuleType and _is_stable(value.__name__))
     ):
-        return value
-    elif kind is types.ModuleType and _is_stable(value.__name__):
         return value
     raise Opaque
 
 
-def _function(function: Any, within: tuple[int, ...]) -> Hashable:
+def _function(function: Any, within: tuple[int, ...]) -> Any:
     names, scope = _names(function.__code__), function.__globals__
     if not _UNTRACKABLE.isdisjoint(names):
         raise Opaque

@@ -102,7 +102,7 @@ class Kernel:
         return trace_function(with_arguments, kinds)
 
     def wgsl(self, /, *args: Any, device: DeviceSpec = None, **named: Any) -> str:
-        """The compute shader that these arguments get on `device`; on the host, the emulated one."""
+        """The shader that these arguments get on `device`; for the host, the emulated one."""
         return call.source(*self.prepare(args, named), device)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -117,7 +117,7 @@ class Kernel:
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle finds a function by its name, which a decorator has given to this object.
         function: Any = self.function
-        module = sys.modules.get(getattr(function, "__module__", ""))
+        module: Any = sys.modules.get(getattr(function, "__module__", ""))
         path = getattr(function, "__qualname__", "").split(".")
         if functools.reduce(lambda owner, name: getattr(owner, name, None), path, module) is self:
             function.__qualname__ += ".function"

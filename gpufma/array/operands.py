@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpufma.array import dlpack
-from gpufma.formats import FLOAT64, Bits, Type, as_bits, find_type, type_of
+from gpufma.formats import FLOAT64, Bits, Type, as_bits, type_of
 from gpufma.program.structure import Operators
 
 
@@ -57,8 +57,8 @@ def to_numpy(value: Any) -> Any:
     array = np.asarray(value)
     if array.dtype.kind in "OUS" and not isinstance(value, np.ndarray):
         raise TypeError(
-            f"gpufma computes with arrays, lists and numbers, not with {type(value).__name__}; convert "
-            "it with float() or np.asarray, or for a kernel declare it with kernel(static=...)"
+            f"gpufma computes with arrays, lists and numbers, not with {type(value).__name__}; "
+            "convert it with float() or np.asarray, or declare it with kernel(static=...)"
         )
     return array
 

@@ -1,4 +1,4 @@
-"""The elementwise operations. Each is the smallest possible kernel, and works inside larger ones."""
+"""The elementwise operations. Each is a kernel of its own, and works inside larger ones."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def astype(
     device: DeviceSpec = None,
 ) -> Any:
     """`x` rounded once to `dtype`."""
-    target = pair_type(dtype, x) or type_of(dtype).dtype
+    target: Any = pair_type(dtype, x) or type_of(dtype).dtype
     return primitive("convert", parse_rounding(rounding), target)(x, out=out, device=device)
 
 

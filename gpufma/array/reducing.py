@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufma import selection
+from gpufma import routing
 from gpufma.array import call, indexing, operations
 from gpufma.array.array import Array
 from gpufma.array.call import DeviceSpec, Operands
@@ -24,6 +24,7 @@ from gpufma.program.scalars import Use, scalar_bits
 from gpufma.program.structure import Pair, PairType, leaves, pair_type
 from gpufma.program.tracing import current, no_reductions
 from gpufma.runtime.resident import Resident, Strided
+from gpufma.selection import get_device
 
 
 class Word(NamedTuple):
@@ -60,7 +61,7 @@ class Argument:
         return [Word(np.array(scalar_bits(number, weak, use), weak.bits), weak, ()) for use in uses]
 
 
-def view_of(word: Word, shape: Shape, device: Device) -> Any:
+def view_of(word: Word, shape: Shape, device: Any) -> Any:
     data = word.value.to_device(device).data if isinstance(word.value, Array) else word.value
     arrange = partial(aligned, places=word.places, shape=shape)
     return (
@@ -70,13 +71,23 @@ def view_of(word: Word, shape: Shape, device: Device) -> Any:
     )
 
 
-def place_of(job: Sum | Extreme, words: Sequence[Word], shape: Shape, spec: DeviceSpec) -> Device:
-    arrays = [word.value for word in words if isinstance(word.value, Array)]
-    size = math.prod(shape)
-    moved = sum(word.value.size for word in words) / max(size, 1)
-    return call.home_of(arrays, [], spec) or selection.for_numpy(
-        size, costs.reduction_passes(job), moved
+def on_numpy(
+    job: Sum | Extreme,
+    views: Sequence[Any],
+    kept: int,
+    spec: DeviceSpec,
+    work: Callable[[Device], Any],
+) -> Any:
+    """`work` on the device that is named, or else on the default one."""
+    if spec is not None:
+        return work(get_device(spec))
+    shape = views[0].shape
+    kind = (
+        job,
+        math.prod(shape[kept:]).bit_length(),
+        tuple(stride == 0 for stride in views[0].strides),
     )
+    return routing.run(kind, costs.reduction_passes(job, math.prod(shape)), len(views), work)
 
 
 def run(
@@ -85,17 +96,20 @@ def run(
     """The reduced axes are not empty."""
     if any(map(is_lazy, (word.value for word in words))):
         return call.lazily().reduction(job, words, found, spec)
-    device, rows = place_of(job, words, found.shape, spec), found.shape[: found.kept]
-    output = device.empty(rows, job.result) if resident else np.empty(rows, job.result.bits)
-    if math.prod(rows):
-        varying = job.varying if isinstance(job, Sum) else 1
-        views = [
-            view_of(word, found.shape if k < varying else rows, device)
-            for k, word in enumerate(words)
-        ]
-        device.reduce(job, views, output)
-    output = output.reshape(found.result_shape)
-    return Array(output, job.result, device) if resident else output.view(job.result.dtype)[()]
+    rows, varying = found.shape[: found.kept], job.varying if isinstance(job, Sum) else 1
+    device = call.home_of([word.value for word in words if isinstance(word.value, Array)], [], spec)
+    views = [
+        view_of(word, found.shape if k < varying else rows, device) for k, word in enumerate(words)
+    ]
+    if resident and device:
+        result = Array.allocate(rows, job.result, device)
+        if result.size:
+            device.reduce(job, views, result.data)
+        return result.reshape(found.result_shape)
+    output = np.empty(rows, job.result.bits)
+    if output.size:
+        on_numpy(job, views, found.kept, device, lambda place: place.reduce(job, views, output))
+    return output.reshape(found.result_shape).view(job.result.dtype)[()]
 
 
 def _addend_words(
@@ -104,9 +118,9 @@ def _addend_words(
     rows = found.shape[: found.kept]
     if not call.broadcasts_to(add.shape, found.result_shape):
         raise ValueError(
-            f"add has shape {add.shape}, which does not broadcast to the result's {found.result_shape}"
+            f"add has shape {add.shape}, which does not broadcast to shape {found.result_shape}"
         )
-    # Axes of length 1 need no place, and the others are in the same order with and without keepdims.
+    # Axes of length 1 need no place, and keepdims does not reorder the others.
     long_axes = iter(axis for axis, length in enumerate(rows) if length != 1)
     place_of_axis = [next(long_axes) if length != 1 else None for length in found.result_shape]
     own = [

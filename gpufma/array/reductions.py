@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from gpufma.array import contraction, operations, reducing
 from gpufma.array.call import DeviceSpec
 from gpufma.array.contraction import Contraction
 from gpufma.array.reducing import Argument, Word
-from gpufma.formats import FLOAT64, MASK, parse_rounding, require_format
+from gpufma.formats import FLOAT64, MASK, parse_rounding
 from gpufma.program.reduction import Extreme
 from gpufma.program.scalars import Use
 
@@ -111,7 +110,7 @@ def _extreme(name: str, x: Any, axis: Any, keepdims: bool, device: DeviceSpec) -
     (word,) = argument.words(found.places[0], FLOAT64, [Use.NEAREST])
     resident = bool(argument.operands.arrays)
     if not found.length:
-        if not logical and math.prod(found.result_shape):
+        if not logical and 0 not in found.result_shape:
             raise ValueError(f"the {name} of no elements is not defined")
         device = device if device is not None or not resident else word.value.device
         word = Word(np.array(name == "all", word.type.bits), word.type, ())

@@ -49,4 +49,4 @@ def parse(text: str, fmt: Format, directed: bool) -> Any:
 def show(value: Any, fmt: Format) -> list[str]:
     """Decimal, hex float and bits."""
     hex_float = re.sub(r"\.?0*p", "p", float(value).hex())
-    return [str(value[()]), hex_float, f"{int(value.view(fmt.bits)):#0{2 + 2 * fmt.itemsize}x}"]
+    return [str(value[()]), hex_float, fmt.hex(int(value.view(fmt.bits)))]

@@ -46,10 +46,11 @@ def _function(name: str) -> Any:
 def _dtype(text: str) -> Any:
     def one(name: str) -> Any:
         if name.startswith("dw") and name[2:] in FORMATS:
-            return gpufma.DoubleWord[name[2:]]  # type: ignore[misc, valid-type]
+            return gpufma.DoubleWord[name[2:]]  # type: ignore[misc]
         if name not in (*FORMATS, "bool", "int"):
             raise ValueError(
-                f"unknown dtype {name!r}; use {', '.join(FORMATS)}, dwfloat32, dwfloat64, bool or int"
+                f"unknown dtype {name!r}; use {', '.join(FORMATS)}, "
+                "dwfloat32, dwfloat64, bool or int"
             )
         return name
 

@@ -1,4 +1,4 @@
-"""The checks of `gpufma verify`: every operation, on hard cases, against the host's integer code."""
+"""The checks of `gpufma verify`: every operation, in every variant and rounding mode."""
 
 from __future__ import annotations
 

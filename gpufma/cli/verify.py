@@ -60,7 +60,7 @@ def _sweep(tally: Tally, device: Device, names: Sequence[str], count: int, seed:
                 for check in own:
                     operands = rows[: check.arity].view(fmt.dtype)
                     expected = check.function(*operands, device=_REFERENCE)
-                    # A guard speaks for a whole packet, so there each case also gets one of its own.
+                    # A guard speaks for a whole packet, so there each case gets its own.
                     copies = (
                         16 // fmt.itemsize if check.device.variant in ("native", "widened") else 1
                     )
@@ -152,6 +152,7 @@ def verify(
                 )
             )
         click.echo(
-            f"{tally.mismatches:,} mismatches in {tally.checked:,} results on {common.describe(device)}"
+            f"{tally.mismatches:,} mismatches in {tally.checked:,} results "
+            f"on {common.describe(device)}"
         )
     raise SystemExit(1 if tally.mismatches else 0)

@@ -19,7 +19,10 @@ from gpufma.program.graph import LEAVES, Program
 _VECTOR_LIMIT = 6_000
 _INLINE_LIMIT = 8_000
 _INLINE_LIMIT_PER_OPERATION = 18
+# Some drivers pay for one pass through the careful code even where it is not needed; beside a loop
+# that is little.
 _CAREFUL_INLINE_LIMIT = 1_000
+_CAREFUL_INLINE_LIMIT_WITH_LOOPS = 4_000
 
 
 class KernelShader(NamedTuple):
@@ -115,7 +118,8 @@ def kernel_shader(
             output.pack(values)
     careful, steps = "", None
     if not inlined or any(plans[fmt].guards for fmt in hardware):
-        careful, steps = _careful(program, instructions(program, {}) > _CAREFUL_INLINE_LIMIT)
+        limit = _CAREFUL_INLINE_LIMIT_WITH_LOOPS if program.loops else _CAREFUL_INLINE_LIMIT
+        careful, steps = _careful(program, instructions(program, {}) > limit)
 
     bindings = {
         x.buffer: Binding(x.buffer, x.element if x.access == "dense" else "u32")

@@ -16,7 +16,7 @@ class Body(NamedTuple):
 
 
 def inline(program: Program, plans: Plans, lanes: int, load: Callable[[int, int], str]) -> Body:
-    """`load(input, lane)` is an input's value. Lanes are interleaved, so that they overlap in time."""
+    """`load(input, lane)` is an input's value. Lanes are interleaved, to overlap in time."""
     nodes = program.nodes
     variants = [variant_of(node, plans) for node in nodes]
     enters_hardware = {

@@ -23,6 +23,7 @@ _PLAIN = {
 # For one word and for two.
 _INSTRUCTIONS = {
     "emulated": (130, 380),
+    "emulated sum": (80, 160),
     "widened": (35, 35),
     "native": (8, 16),
     "divide": (150, 450),
@@ -58,6 +59,8 @@ def instructions(program: Program, plans: Plans) -> int:
     total = 0
     for node in program.nodes:
         kind = variant_of(node, plans) if node.op in FUSABLE else node.op
+        if kind == "emulated" and node.op in ("add", "subtract"):
+            kind = "emulated sum"
         words = max((program.nodes[k].type.words for k in node.args), default=1)
         total += _INSTRUCTIONS.get(kind, (1, 2))[max(words, node.type.words) - 1]
     return total
@@ -93,7 +96,7 @@ def expression(
     if variant == "native":
         return f"{t}_native_{node.op}({', '.join(args)})"
     name = f"from_{source.suffix}" if node.op == "convert" else f"{variant}_{node.op}"
-    if node.op in FUSABLE:
+    if node.op == "multiply" or (node.op in FUSABLE and variant == "widened"):
         hide = f"{t}_opaque({{}})" if variant == "widened" else "{}"
         name = f"{variant}_fma"
         args = [

@@ -14,7 +14,8 @@ def _pick(choices: Sequence[str], index: str) -> str:
     if len(choices) == 1:
         return choices[0]
     half = len(choices) // 2
-    return f"select({_pick(choices[:half], index)}, {_pick(choices[half:], index)}, ({index} & {half}u) != 0u)"
+    lower, upper = _pick(choices[:half], index), _pick(choices[half:], index)
+    return f"select({lower}, {upper}, ({index} & {half}u) != 0u)"
 
 
 @dataclass

@@ -26,7 +26,7 @@ class Binding(NamedTuple):
 class Shader(NamedTuple):
     """A compute shader: u32 parameters in a uniform at binding 0, then storage buffers."""
 
-    source: str | bytes  # WGSL, or SPIR-V
+    source: Any  # WGSL text, or SPIR-V bytes
     parameters: tuple[str, ...]
     writable: tuple[bool, ...]
 

@@ -32,8 +32,8 @@ def _shader(
             layout.append(f"{array.binding:3}  storage, {access}: {array.name}, {element}")
     names = ", ".join(entry["name"] for entry in entries)
     usage = (
-        f"Entry point: {names}. Dispatch ceil(count / 64) workgroups. Arrays are packed, and padded "
-        "to a multiple of 4 bytes. Bindings, in group 0:"
+        f"Entry point: {names}. Dispatch ceil(count / 64) workgroups. Arrays are packed, and "
+        "padded to a multiple of 4 bytes. Bindings, in group 0:"
     )
     runtime_zero = f"{prefix}_runtime_zero"
     code = render(

@@ -68,7 +68,8 @@ def _from_float(value: str, element: Type) -> str:
 def _to_float(bits: str, element: Type) -> str:
     if _float_type(element) != "f32":
         return bits
-    return f"bitcast<f32>({bits if element is FLOAT32 else f'f32_from_{element.suffix}({bits}, NEAREST_EVEN)'})"
+    single = bits if element is FLOAT32 else f"f32_from_{element.suffix}({bits}, NEAREST_EVEN)"
+    return f"bitcast<f32>({single})"
 
 
 class Functions:
@@ -119,7 +120,7 @@ class Functions:
             yield _function(name, self.parameters, self.result, [*careful, returning_careful])
             again = f"return {name}({', '.join(self.parameters)});"
             lines = ["risk = false;", *lines, "if risk {", f"    {again}", "}"]
-        signature = f"// {self.exported.name}({', '.join(key.encode('ascii', 'replace').decode() for key in self.exported.parameters)})"
+        signature = f"// {self.exported.name}({', '.join(self.exported.parameters)})"
         yield f"{signature}\n" + _function(
             self.bits_name, self.parameters, self.result, [*lines, returning]
         )

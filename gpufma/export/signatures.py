@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpufma.array import call, operations
 from gpufma.array.kernel import Kernel
 from gpufma.formats import INDEX, MASK, Type, type_of

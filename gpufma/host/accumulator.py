@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpufma.formats import FLOAT64, Bits, Format, Rounding
+from gpufma.formats import FLOAT64, Bits, Format
 from gpufma.host import floating, integer
 from gpufma.program.reduction import (
     MINUS,
@@ -30,7 +30,7 @@ Factor = tuple[Bits, Format]
 
 
 def _flag(condition: Bits, flag: int, axis: int) -> Bits:
-    return condition.any(axis).view(np.uint8) * np.uint8(flag)
+    return np.multiply(condition.any(axis), flag, dtype=np.uint8, casting="unsafe")
 
 
 def _sign_flags(negative: Bits, axis: int) -> Bits:
@@ -45,7 +45,7 @@ def _deposit(negative: Bits, significand: Bits, exponent: Bits, axis: int) -> Pa
         return partial
     digit, shift = exponent >> 5, (exponent & 31).view(np.uint64)
     highest = int((digit + 4096).max(where=nonzero, initial=0)) - 4096
-    digit = integer.choose(nonzero, digit, np.int64(highest))
+    digit = integer.choose(nonzero, digit, np.array(highest))
     partial.base = int(digit.min())
     places = (digit - partial.base) * count + np.expand_dims(np.arange(count), axis)
     partial.digits = np.zeros((highest - partial.base + 3, count), np.int64)
@@ -126,7 +126,7 @@ def _by_floats(factors: Sequence[Factor], axis: int) -> Partial | None:
         product, error = floating.two_prod(*values)
         if (
             not np.abs(product).min() >= 2.0**-960
-            and floating.may_underflow(*values, product).any()
+            and floating.may_underflow(values[0], values[1], product).any()
         ):
             return None
         values = [product, error]

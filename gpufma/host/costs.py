@@ -1,4 +1,4 @@
-"""Estimates the host's time for a job, in passes of a simple NumPy operation over its elements."""
+"""Estimates the host's time for a job, in passes of a simple NumPy operation over one element."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from functools import lru_cache
 from gpufma.formats import FLOAT32, FLOAT64, Bits, Rounding
 from gpufma.program.graph import LEAVES, ROUNDED, Node, Program
 from gpufma.program.reduction import Extreme, Sum
+
+_CALL = 2000  # elements that take as long as starting a pass
 
 
 def _node_passes(node: Node) -> int:
@@ -32,18 +34,17 @@ def _by_loops(program: Program) -> dict[tuple[int, ...], int]:
     return found
 
 
-def passes(program: Program, inputs: Sequence[Bits]) -> int:
+def passes(program: Program, inputs: Sequence[Bits], elements: int) -> int:
     total = 0
     for nest, each in _by_loops(program).items():
         for count in nest:
             each *= int(inputs[count])
         total += each
-    return total
+    return total * (elements + _CALL)
 
 
-def reduction_passes(job: Sum | Extreme) -> int:
-    """For each term."""
+def reduction_passes(job: Sum | Extreme, terms: int) -> int:
     if isinstance(job, Extreme):
-        return 1
+        return terms
     needs_two_prod = len(job.terms[0]) == 2 and FLOAT64 in job.operands[: job.varying]
-    return len(job.terms) * (50 if needs_two_prod else 14)
+    return terms * len(job.terms) * (50 if needs_two_prod else 14)

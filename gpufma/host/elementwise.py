@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpufma import blocks
-from gpufma.formats import FLOAT64, INDEX, MASK, Bits, Format, Rounding, require_format
+from gpufma.formats import FLOAT32, FLOAT64, INDEX, Bits, Format, Rounding, require_format
 from gpufma.host import exact, floating, integer, threads
 from gpufma.program.graph import LEAVES, ROUNDED, Node, Program
 
@@ -28,6 +28,8 @@ def _converter(source: Any, target: Format, mode: Rounding, ieee: bool) -> Calla
     if source is INDEX:
         from_float64 = _converter(FLOAT64, target, mode, ieee)
         return lambda x: from_float64(x.astype(np.float64).view(np.uint64))
+    if source is target:
+        return np.copy if ieee else lambda x: exact.canonical(x.copy(), target)
     if ieee:
         return lambda x: floating.narrow(floating.widen(x, source), target, mode)
     return lambda x: integer.convert(x, source, target, mode)
@@ -40,10 +42,13 @@ def _function(program: Program, k: int, ieee: bool) -> Callable[..., Bits]:
         return lambda x: x
     if node.op == "lookup":
         return lambda table, index: table[index + node.attr]
+    if ieee and source in (FLOAT32, FLOAT64) and node.op in floating.EXACT:
+        return floating.exactly(node.op, require_format(source))
     if node.op not in ROUNDED:
         operation = exact.OPERATIONS[node.op]
         return lambda *x: operation(*x, source)
     fmt, mode = require_format(node.type), Rounding(node.attr)
+    function: Callable[..., Bits]
     if node.op == "convert":
         function = _converter(source, fmt, mode, ieee)
     else:

@@ -32,7 +32,7 @@ def isnan(x: Bits, fmt: Format) -> Bits:
 
 def canonical(x: Bits, fmt: Format) -> Bits:
     """`x`, changed in place so that each NaN is the canonical one."""
-    x[isnan(x, fmt)] = fmt.nan
+    x ^= (x ^ fmt.nan) * isnan(x, fmt)
     return x
 
 

@@ -22,6 +22,8 @@ UFUNCS: dict[str, np.ufunc] = {
     "divide": np.divide,
     "sqrt": np.sqrt,
 }
+# Operations that never round, and that NumPy does in one pass on float32 and float64.
+EXACT = frozenset({"less", "less_equal", "equal", "isnan", "isfinite", "floor", "rint"})
 _TO_INTEGER = {
     Rounding.NEAREST_EVEN: np.rint,
     Rounding.TOWARD_ZERO: np.trunc,
@@ -230,6 +232,13 @@ def fma_float32(a: Bits, b: Bits, c: Bits) -> Bits:
         exactly = partial(_fma_to_odd, fmt=FLOAT32, mode=Rounding.NEAREST_EVEN)
         return canonical(_redo(result.view(np.uint32), doubtful, exactly, (a, b, c)), FLOAT32)
     return result.view(FLOAT32.bits)
+
+
+def exactly(op: str, fmt: Format) -> Callable[..., Bits]:
+    ufunc = getattr(np, op)
+    if op in ("floor", "rint"):
+        return lambda x: canonical(ufunc(x.view(fmt.dtype)).view(fmt.bits), fmt)
+    return lambda *x: ufunc(*[bits.view(fmt.dtype) for bits in x])
 
 
 def arithmetic(op: str, fmt: Format, mode: Rounding) -> Callable[..., Bits] | None:

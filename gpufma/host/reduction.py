@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from gpufma import blocks
 from gpufma.blocks import Box
 from gpufma.formats import Bits, Format
-from gpufma.host import accumulator, rounding, threads
+from gpufma.host import accumulator, matrix, rounding, threads
 from gpufma.program.reduction import Extreme, Partial, Sum, concatenated, merged
 
 _TILE = accumulator.MAX_TERMS
@@ -49,7 +50,41 @@ def _tile(view: Bits, count: int, axis: int) -> Bits:
     return blocks.packed(flat)
 
 
-def accumulate(
+def _accumulate_matrices(
+    job: Sum, views: Sequence[Bits], emit: Callable[[Box, Partial], None]
+) -> None:
+    *batches, rows, columns, length = views[0].shape
+
+    def pieces(total: int, step: int) -> list[slice]:
+        return [part for (part,) in blocks.boxes((total,), step)]
+
+    def product(term: tuple[int, ...], tile: Box) -> Partial:
+        factors = [(views[k][tile][(0,) * len(batches)], job.operands[k]) for k in term]
+        alone = Sum(tuple(fmt for _, fmt in factors), ((0, 1),), 0, job.result, job.rounding)
+        return matrix.tile_product(*factors) or partial_sums(alone, [x for x, _ in factors], 2)
+
+    spans = pieces(length, matrix.DEPTH)
+    for box in itertools.product(
+        *(pieces(n, 1) for n in batches), pieces(rows, matrix.SIDE), pieces(columns, matrix.SIDE)
+    ):
+        pending, count = _Rows(box, len(spans)), math.prod(blocks.box_shape(box))
+        partials = _addend_sums(job, views, box, count, 0)
+        for span in spans:
+            found = pending.add([*partials, *(product(term, (*box, span)) for term in job.terms)])
+            partials = []
+            if found is not None:
+                emit(box, found)
+
+
+def _addend_sums(job: Sum, views: Sequence[Bits], box: Box, count: int, axis: int) -> list[Partial]:
+    addends = zip(views[job.varying :], job.operands[job.varying :])
+    return [
+        accumulator.tile_sum([(_tile(blocks.within(view, box), count, axis), fmt)], axis)
+        for view, fmt in addends
+    ]
+
+
+def _accumulate_tiles(
     job: Sum, views: Sequence[Bits], kept: int, emit: Callable[[Box, Partial], None]
 ) -> None:
     """Call `emit`, from any thread, with each box of the result and its exact sums."""
@@ -72,19 +107,14 @@ def accumulate(
         sums = math.prod(blocks.box_shape(pending.box))
         # NumPy is fast only along the last axis, so the longer side goes there.
         axis = int(math.prod(blocks.box_shape(span)) >= sums or (not across and length >= 64))
-        parts = [
-            _tile(view[(*pending.box, *span, ...)], sums, axis) for view in views[: job.varying]
+        parts = [_tile(view[pending.box + span], sums, axis) for view in views[: job.varying]]
+        partials = [
+            accumulator.tile_sum([(parts[k], job.operands[k]) for k in term], axis)
+            for term in job.terms
         ]
-        terms = list(job.terms)
         if span is spans[0]:
-            parts += [_tile(view[(*pending.box, ...)], sums, axis) for view in views[job.varying :]]
-            terms += [(k,) for k in range(job.varying, len(views))]
-        found = pending.add(
-            [
-                accumulator.tile_sum([(parts[k], job.operands[k]) for k in term], axis)
-                for term in terms
-            ]
-        )
+            partials += _addend_sums(job, views, pending.box, sums, axis)
+        found = pending.add(partials)
         if found is not None:
             emit(pending.box, found)
 
@@ -98,16 +128,21 @@ def accumulate(
 def exact_sum(job: Sum, views: Sequence[Bits], output: Bits) -> None:
     def emit(box: Box, partial: Partial) -> None:
         bits = rounding.round_partial(partial, job.result, job.rounding)
-        output[(*box, ...)] = bits.reshape(blocks.box_shape(box))
+        blocks.within(output, box)[...] = bits.reshape(blocks.box_shape(box))
 
-    accumulate(job, views, output.ndim, emit)
+    if matrix.applies(job, views, output.ndim):
+        _accumulate_matrices(job, views, emit)
+    else:
+        _accumulate_tiles(job, views, output.ndim, emit)
 
 
 def partial_sums(job: Sum, views: Sequence[Bits], kept: int) -> Partial:
     found: dict[tuple[int, ...], Partial] = {}
-    accumulate(
-        job, views, kept, lambda box, partial: found.update({tuple(s.start for s in box): partial})
-    )
+
+    def emit(box: Box, partial: Partial) -> None:
+        found[tuple(part.start for part in box)] = partial
+
+    _accumulate_tiles(job, views, kept, emit)
     return concatenated([found[start] for start in sorted(found)])
 
 

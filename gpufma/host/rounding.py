@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from gpufma.formats import FLOAT64, Bits, Format, Rounding
@@ -10,7 +12,7 @@ from gpufma.program.reduction import MINUS, MINUS_INFINITY, NAN, PLUS, PLUS_INFI
 
 
 def _carry(digits: Bits) -> None:
-    for low, high in zip(digits, digits[1:]):
+    for low, high in itertools.pairwise(digits):
         high += low >> 32
         low &= 0xFFFFFFFF
 

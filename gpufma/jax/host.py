@@ -18,7 +18,7 @@ _worker.submit(int).result()
 
 
 def on_host(function: Callable[..., Any], results: Any, operands: Sequence[Any]) -> Any:
-    """`function` of NumPy arrays. Under vmap, all of them get a leading axis, which may broadcast."""
+    """`function` of NumPy arrays. Under vmap, each gets a leading axis, which may broadcast."""
     if not any(isinstance(x, jax.core.Tracer) for x in operands):
         return jax.tree.map(jnp.asarray, function(*map(np.asarray, operands)))
 

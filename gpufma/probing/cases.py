@@ -1,6 +1,6 @@
 """Seeded operands on which arithmetic goes wrong. Uniformly random ones find almost none of them.
 
-Each generator returns three rows of bits: a, b and c of an fma. Other operations take the first rows.
+Each generator returns three rows of bits: a, b and c of an fma. Other operations take fewer.
 """
 
 from __future__ import annotations

@@ -37,7 +37,7 @@ class Compiler:
                     return plan
                 if variant == self._variant and exists:
                     raise RuntimeError(
-                        f"the {variant} variant of {fmt} {reason} on this adapter; use variant='auto'"
+                        f"the {variant} variant of {fmt} {reason} here; use variant='auto'"
                     )
         raise AssertionError("emulated always passes")
 

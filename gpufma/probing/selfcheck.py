@@ -1,4 +1,4 @@
-"""Checks a newly compiled kernel against the host: a canary speaks only for the shader it ran in."""
+"""Checks each new kernel against the host: a canary speaks only for the shader it ran in."""
 
 from __future__ import annotations
 

@@ -50,7 +50,6 @@ class Program:
         self.tables = frozenset(k for k, node in enumerate(self.inputs) if node.op == "table")
         # From each `loop` to its `end`.
         self.loops = {node.args[0]: k for k, node in enumerate(nodes) if node.op == "end"}
-        self.arrays = len(self.inputs) + len(self.outputs)
         self._hash = hash((self.nodes, self.outputs))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -61,7 +61,7 @@ class Operators:
     __xor__, __rxor__ = _binary("xor"), _binary("xor", True)
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
-    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")
     __neg__, __abs__, __invert__ = _unary("negative"), _unary("abs"), _unary("not")
     __pos__ = _unary("copy")
 

@@ -27,7 +27,6 @@ from gpufma.program.graph import (
     MAX_OPERATIONS,
     ROUNDED,
     Builder,
-    Node,
     Program,
     too_large,
 )

@@ -110,8 +110,8 @@ class Context:
     def compile(self, shader: Shader) -> Pipeline:
         if len(shader.writable) > self.max_bindings:
             raise ValueError(
-                f"this kernel needs {len(shader.writable)} storage buffers, and the adapter binds at "
-                f"most {self.max_bindings} (max-storage-buffers-per-shader-stage); pass fewer "
+                f"this kernel needs {len(shader.writable)} storage buffers, and the adapter binds "
+                f"at most {self.max_bindings} (max-storage-buffers-per-shader-stage); pass fewer "
                 "arrays, split the kernel, or use device='host'"
             )
         return Pipeline(self.device, shader)
@@ -130,7 +130,7 @@ class Context:
         invocations: int,
         work: int,
     ) -> None:
-        """Parameters are u32. A buffer in several windows is read-only in all, or writable in all."""
+        """Parameters are u32. A buffer in several windows is writable in all or in none."""
         if len(self._parameters) + pipeline.parameter_bytes > _PARAMETER_BYTES:
             self.flush()
         key = (pipeline, *[(w.buffer.raw, w.offset, w.size) for w in windows])

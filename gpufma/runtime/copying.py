@@ -21,9 +21,9 @@ def copy(
     shape, (read_strides, write_strides) = blocks.merge_axes(
         read.shape, [read.strides, write.strides]
     )
-    if read_strides == write_strides and read_strides in ((), (1,)):
-        if _copy_words(context, source, read.offset, target, write.offset, math.prod(shape)):
-            return
+    is_run = read_strides == write_strides and read_strides in ((), (1,))
+    if is_run and _copy_words(context, source, read.offset, target, write.offset, math.prod(shape)):
+        return
     read = Selection(read.offset, shape, read_strides)
     write = Selection(write.offset, shape, write_strides)
     pipeline = context.pipeline(copy_shader(source.type, len(shape)))

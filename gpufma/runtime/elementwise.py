@@ -10,11 +10,11 @@ from gpufma.codegen.layout import Layout, layout_of
 from gpufma.formats import Bits, Shape
 from gpufma.program.graph import Program
 from gpufma.program.slicing import needs_slicing
+from gpufma.runtime import transfer
 from gpufma.runtime.context import Context
 from gpufma.runtime.copying import copy_whole
 from gpufma.runtime.kernels import CompiledKernel, Input
 from gpufma.runtime.resident import Resident
-from gpufma.runtime import transfer
 from gpufma.runtime.transfer import Chunk, stream, uploaded
 
 Compiler: TypeAlias = Callable[[Program, Layout, bool], CompiledKernel]
@@ -92,7 +92,9 @@ def run_streaming(
 
     def chunk(box: blocks.Box) -> Chunk:
         sources = [(blocks.part(inputs[k], box), types[k]) for k in moving]
-        targets = [(x[(*box, ...)], element) for x, element in zip(outputs, program.output_types)]
+        targets = [
+            (blocks.within(x, box), element) for x, element in zip(outputs, program.output_types)
+        ]
         return Chunk(sources, targets, launch)
 
     bytes_each = sum(inputs[k].itemsize for k in moving) + sum(x.itemsize for x in outputs)

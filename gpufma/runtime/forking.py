@@ -27,6 +27,6 @@ if hasattr(os, "register_at_fork"):
 def refuse_if_inherited() -> None:
     if inherited:
         raise RuntimeError(
-            "this process was forked after its parent had started wgpu, so it cannot use an adapter; "
+            "this process was forked after its parent started wgpu, so it cannot use an adapter; "
             "use multiprocessing.get_context('spawn'), or device='host'"
         )

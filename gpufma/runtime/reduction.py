@@ -45,7 +45,7 @@ def _target(context: Context, output: Resident | Bits, element: Type, box: Box) 
     else:
         results = context.empty(shape, element)
         yield results.window(0, results.size), 0
-        transfer.download(context, results, output[(*box, ...)])
+        transfer.download(context, results, blocks.within(output, box))
 
 
 def _max_rows(context: Context, bytes_each: int) -> int:

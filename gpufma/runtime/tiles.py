@@ -24,7 +24,7 @@ def _footprint(context: Context, view: View, box: Box) -> float:
     if isinstance(view, Strided):
         span = len(view.selection.part(box).span()) + 512
         return span * view.array.type.itemsize / context.max_binding
-    return blocks.unexpanded(view[(*box, ...)]).nbytes / min(
+    return blocks.unexpanded(blocks.within(view, box)).nbytes / min(
         transfer.CHUNK_BYTES, context.max_binding
     )
 
@@ -61,7 +61,7 @@ def tile_size(
 
 
 class Tile(NamedTuple):
-    """Rows of `length` terms. Each operand has a window, and a selection in it: rows, then terms."""
+    """Rows of `length` terms. Each operand has a window, and a selection in it."""
 
     windows: list[Window]
     selections: list[Selection]
@@ -111,7 +111,7 @@ def chunk(
         if isinstance(view, Strided):
             parts.append(Strided(view.array, view.selection.part(own)))
             continue
-        part = view[(*own, ...)]
+        part = blocks.within(view, own)
         if part.ndim > kept:
             part = part.reshape(*part.shape[:kept], -1)
         compact = blocks.unexpanded(part)

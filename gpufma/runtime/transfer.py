@@ -130,7 +130,7 @@ def _exchange(context: Context, array: Bits, resident: Resident, upward: bool) -
             Selection.whole(array.shape).part(box),
             Selection.whole(blocks.box_shape(box)),
         )
-        own = [(array[(*box, ...)], resident.type)]
+        own = [(blocks.within(array, box), resident.type)]
         if upward:
             return Chunk(own, [], lambda up, _: copy(context, up[0], staged, resident, there))
         return Chunk([], own, lambda _, down: copy(context, resident, there, down[0], staged))

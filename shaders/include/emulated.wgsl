@@ -4,6 +4,30 @@
 {% set M = 32 if f.width == 16 else 2 * N %}
 {% set W = "u%d" % M %}
 
+{# Declares `rounded`: `first` plus or minus `second`, which are M-bit integers below 2^(M - 2). Each
+   exponent is that of bit M - 3, and the greater one is at least 1. #}
+{% macro add_and_round(M) %}
+{% set W = "u%d" % M %}
+    // Align.
+    let swap = second_exponent > first_exponent;
+    let exponent = u32(max(first_exponent, second_exponent));
+    let distance = min(u32(abs(first_exponent - second_exponent)), {{ M - 1 }}u);
+    let small = {{ W }}_shift_right_sticky(select(second, first, swap), distance);
+
+    // Add. To subtract: ~big + small is small - big - 1, and its complement is big - small.
+    let partial = {{ W }}_add(select(first, second, swap) ^ {{ integer_type(M) }}(0u - u32(subtract)), small);
+    let complement = u32(i32({{ W }}_top(partial)) >> 31u);
+    let flipped = subtract & (complement == 0u);
+    let sum = {{ W }}_increment_if(partial ^ {{ integer_type(M) }}(complement), flipped);
+    let zero = {{ W }}_is_zero(sum);
+    let negative = select(first_negative != ((swap & subtract) != flipped), mode == DOWN, zero & subtract);
+
+    // Normalise, but not below the least exponent.
+    let shift = min(({{ W }}_leading_zeros(sum) - 1u) & {{ M - 1 }}u, exponent);
+    let significand = {{ "" if M == N else W ~ "_high_sticky" }}({{ W }}_shift_left(sum, shift));
+    let rounded = {{ t }}_round_pack(negative, select(exponent - shift, 0u, zero), significand, mode);
+{% endmacro %}
+
 // The significand at the top of half a {{ W }}, less one bit.
 fn {{ t }}_factor(x: {{ B }}) -> {{ B }} {
     return {{ I }}_shift_left({{ t }}_significand(x), {{ M // 2 - 1 - p }}u);
@@ -12,45 +36,47 @@ fn {{ t }}_factor(x: {{ B }}) -> {{ B }} {
 // a * b + c, rounded once. Subnormals are not normalised: the product has {{ M - 2 - 2 * p }} zero bits
 // below it, so wherever the smaller term loses bits, the sum keeps {{ p + 2 }} above the sticky one.
 fn {{ t }}_emulated_fma(a: {{ B }}, b: {{ B }}, c: {{ B }}, mode: u32) -> {{ B }} {
-    let product_negative = {{ t }}_signbit(a ^ b);
+    let first_negative = {{ t }}_signbit(a ^ b);
     let subtract = {{ t }}_signbit(a ^ b ^ c);
     let least_factor = min({{ t }}_class(a), {{ t }}_class(b));
     let greatest_factor = max({{ t }}_class(a), {{ t }}_class(b));
 
     // Multiply. Both terms are below 2^{{ M - 2 }}, and each exponent is that of bit {{ M - 3 }}.
-    let product = {{ W }}_product({{ t }}_factor(a), {{ t }}_factor(b));
+    let first = {{ W }}_product({{ t }}_factor(a), {{ t }}_factor(b));
 {% if M == 32 %}
-    let addend = {{ t }}_factor(c) << 15u;
+    let second = {{ t }}_factor(c) << 15u;
 {% else %}
-    let addend = {{ W }}_from_high({{ I }}_shift_left({{ t }}_significand(c), {{ N - 2 - p }}u));
+    let second = {{ W }}_from_high({{ I }}_shift_left({{ t }}_significand(c), {{ N - 2 - p }}u));
 {% endif %}
-    let product_exponent = select(i32({{ t }}_exponent(a) + {{ t }}_exponent(b)) - {{ f.bias - 1 }}, 0, least_factor == 0u);
-    let addend_exponent = i32({{ t }}_exponent(c));
+    let first_exponent = select(i32({{ t }}_exponent(a) + {{ t }}_exponent(b)) - {{ f.bias - 1 }}, 0, least_factor == 0u);
+    let second_exponent = i32({{ t }}_exponent(c));
 
-    // Align.
-    let swap = addend_exponent > product_exponent;
-    let exponent = u32(max(product_exponent, addend_exponent));
-    let distance = min(u32(abs(product_exponent - addend_exponent)), {{ M - 1 }}u);
-    let small = {{ W }}_shift_right_sticky(select(addend, product, swap), distance);
-
-    // Add. To subtract: ~big + small is small - big - 1, and its complement is big - small.
-    let partial = {{ W }}_add(select(product, addend, swap) ^ {{ integer_type(M) }}(0u - u32(subtract)), small);
-    let complement = u32(i32({{ W }}_top(partial)) >> 31u);
-    let flipped = subtract & (complement == 0u);
-    let sum = {{ W }}_increment_if(partial ^ {{ integer_type(M) }}(complement), flipped);
-    let zero = {{ W }}_is_zero(sum);
-    let negative = select(product_negative != ((swap & subtract) != flipped), mode == DOWN, zero & subtract);
-
-    // Normalise, but not below the least exponent.
-    let shift = min(({{ W }}_leading_zeros(sum) - 1u) & {{ M - 1 }}u, exponent);
-    let significand = {{ "" if M == 32 else W ~ "_high_sticky" }}({{ W }}_shift_left(sum, shift));
-    let rounded = {{ t }}_round_pack(negative, select(exponent - shift, 0u, zero), significand, mode);
-
+{{ add_and_round(M) }}
     let greatest = max(greatest_factor, {{ t }}_class(c));
     let product_infinite = greatest_factor == {{ t }}_infinity;
     let invalid = product_infinite & ((least_factor == 0u) | (subtract & !{{ t }}_isfinite(c)));
     let infinity_negative = {{ t }}_signbit(select(c, a ^ b, product_infinite));
     return {{ t }}_or_special(rounded, invalid | (greatest > {{ t }}_infinity), greatest == {{ t }}_infinity, infinity_negative);
+}
+
+// As fma(a, 1, b), in half the width.
+fn {{ t }}_emulated_add(a: {{ B }}, b: {{ B }}, mode: u32) -> {{ B }} {
+    let first_negative = {{ t }}_signbit(a);
+    let subtract = {{ t }}_signbit(a ^ b);
+    let first = {{ I }}_shift_left({{ t }}_significand(a), {{ N - 2 - p }}u);
+    let second = {{ I }}_shift_left({{ t }}_significand(b), {{ N - 2 - p }}u);
+    let first_exponent = i32({{ t }}_exponent(a));
+    let second_exponent = i32({{ t }}_exponent(b));
+
+{{ add_and_round(N) }}
+    let greatest = max({{ t }}_class(a), {{ t }}_class(b));
+    let invalid = subtract & (min({{ t }}_class(a), {{ t }}_class(b)) == {{ t }}_infinity);
+    let infinity_negative = {{ t }}_signbit(select(a, b, {{ t }}_isfinite(a)));
+    return {{ t }}_or_special(rounded, invalid | (greatest > {{ t }}_infinity), greatest == {{ t }}_infinity, infinity_negative);
+}
+
+fn {{ t }}_emulated_subtract(a: {{ B }}, b: {{ B }}, mode: u32) -> {{ B }} {
+    return {{ t }}_emulated_add(a, {{ t }}_negative(b), mode);
 }
 
 {% set digits = -(-(p + 2) // 12) %}

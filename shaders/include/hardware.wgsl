@@ -21,8 +21,7 @@ fn {{ t }}_admit(x: {{ B }}) -> {{ B }} {
 }
 
 // `may_underflow` is false where the operands prove that a result below the normal range is 0.
-fn {{ t }}_result(rounded: {{ B }}, may_underflow: bool) -> {{ B }} {
-    let x = {{ t }}_opaque(rounded);
+fn {{ t }}_result(x: {{ B }}, may_underflow: bool) -> {{ B }} {
 {% if "subnormals" in guards %}
     risk |= may_underflow & ({{ t }}_class(x) < {{ t }}_min_normal);
 {% endif %}
@@ -40,9 +39,14 @@ fn {{ t }}_both_nonzero(a: {{ B }}, b: {{ B }}) -> bool {
 }
 
 {% if f.width > 16 %}
+{% set U = "u%d" % f.width %}
+fn {{ t }}_barrier(x: {{ t }}) -> {{ t }} {
+    return {{ "bitcast<%s>(bitcast<%s>(x) | %s(runtime_zero))" % (t, U, U) if barriers else "x" }};
+}
+
 fn {{ t }}_native_add(a: {{ B }}, b: {{ B }}) -> {{ B }} {
     let sum = {{ t }}_from_bits(a) + {{ t }}_from_bits(b);
-    return {{ t }}_result({{ t }}_to_bits(sum), !{{ I }}_is_zero({{ t }}_abs(a ^ b)));
+    return {{ t }}_result({{ t }}_to_bits({{ t }}_barrier(sum)), !{{ I }}_is_zero({{ t }}_abs(a ^ b)));
 }
 
 // Mesa folds x - x to 0, also for infinity and NaN.
@@ -52,43 +56,43 @@ fn {{ t }}_native_subtract(a: {{ B }}, b: {{ B }}) -> {{ B }} {
 
 fn {{ t }}_native_multiply(a: {{ B }}, b: {{ B }}) -> {{ B }} {
     let product = {{ t }}_from_bits(a) * {{ t }}_from_bits(b);
-    return {{ t }}_result({{ t }}_to_bits(product), {{ t }}_both_nonzero(a, b));
+    return {{ t }}_result({{ t }}_to_bits({{ t }}_barrier(product)), {{ t }}_both_nonzero(a, b));
 }
 
 // A product that cancels a c of this size has no bit below the normal range.
 fn {{ t }}_native_fma(a: {{ B }}, b: {{ B }}, c: {{ B }}) -> {{ B }} {
     let fused = fma({{ t }}_from_bits(a), {{ t }}_from_bits(b), {{ t }}_from_bits(c));
     let small_addend = {{ t }}_class(c) < {{ 2 * p + 2 }}u * {{ t }}_min_normal;
-    return {{ t }}_result({{ t }}_to_bits(fused), small_addend & {{ t }}_both_nonzero(a, b));
+    return {{ t }}_result({{ t }}_to_bits({{ t }}_barrier(fused)), small_addend & {{ t }}_both_nonzero(a, b));
 }
 
 // x + y rounded to odd, which a narrower format can round again without harm. Each difference is
 // either exact or cannot err across the operand that it is compared with.
-fn {{ t }}_sum_to_odd(x: {{ t }}, y: {{ t }}) -> {{ B }} {
-    let bits = {{ t }}_opaque({{ t }}_to_bits(x + y));
-    let sum = {{ t }}_from_bits(bits);
-    let x_part = {{ t }}_from_bits({{ t }}_opaque({{ t }}_to_bits(sum - y)));
-    let y_part = {{ t }}_from_bits({{ t }}_opaque({{ t }}_to_bits(sum - x)));
+fn {{ t }}_sum_to_odd(x: {{ t }}, y: {{ t }}) -> {{ t }} {
+    let sum = {{ t }}_barrier(x + y);
+    let x_part = {{ t }}_barrier(sum - y);
+    let y_part = {{ t }}_barrier(sum - x);
     let above = (x_part > x) | (y_part > y);
     let inexact = above | (x_part < x) | (y_part < y);
-    let too_far = inexact & (above != {{ t }}_signbit(bits));
-    return {{ I }}_subtract(bits, {{ I }}_from_word(u32(too_far))) | {{ I }}_from_word(u32(inexact));
+    let too_far = inexact & (above != (sum < 0.0));
+    return bitcast<{{ t }}>((bitcast<{{ U }}>(sum) - {{ U }}(too_far)) | {{ U }}(inexact));
 }
 
 {% endif %}
 {% if f.width < 64 %}
-{% set w, WB = ("f32", "u32") if f.width == 16 else ("f64", "vec2<u32>") %}
+{% set w = "f32" if f.width == 16 else "f64" %}
 {% if t == "f32" %}
 fn f32_widen(x: u32) -> f64 { return f64(f32_from_bits(x)); }
 
-fn f32_narrow(x: vec2<u32>) -> u32 { return f32_to_bits(f32(f64_from_bits(x))); }
+fn f32_narrow(x: f64) -> u32 { return f32_to_bits(f32(x)); }
 
 {% elif t == "f16" %}
 fn f16_widen(x: u32) -> f32 { return unpack2x16float(x).x; }
 
 // To nearest even. Adding 2^13 times the power of two below |x| leaves just the bits of a float16,
 // as an integer in the sum's last places. pack2x16float may round either way.
-fn f16_narrow(x: u32) -> u32 {
+fn f16_narrow(wide: f32) -> u32 {
+    let x = f32_to_bits(wide);
     let binade = clamp(x & f32_infinity, 113u << 23u, 143u << 23u);
     let shifter = binade + (13u << 23u);
     let sum = f32_opaque(f32_to_bits(f32_from_bits(f32_abs(x)) + f32_from_bits(shifter)));
@@ -100,7 +104,8 @@ fn f16_narrow(x: u32) -> u32 {
 fn bf16_widen(x: u32) -> f32 { return f32_from_bits(x << 16u); }
 
 // To nearest even. The minimum keeps a NaN from carrying into the sign.
-fn bf16_narrow(x: u32) -> u32 {
+fn bf16_narrow(wide: f32) -> u32 {
+    let x = f32_to_bits(wide);
     let magnitude = min(f32_abs(x), f32_nan) + 0x7fffu + ((x >> 16u) & 1u);
     return (magnitude | (x & f32_sign)) >> 16u;
 }
@@ -109,19 +114,20 @@ fn bf16_narrow(x: u32) -> u32 {
 // The product is exact in {{ w }}. Rounding down is rounding the negated operation up, zeros included.
 fn {{ t }}_widened_fma(a: u32, b: u32, c: u32, mode: u32) -> u32 {
     let mirror = select(0u, {{ t }}_opaque({{ t }}_sign), mode == DOWN);
-    let product = {{ w }}_opaque({{ w }}_to_bits({{ t }}_widen(a ^ mirror) * {{ t }}_widen(b)));
-    let odd = {{ w }}_sum_to_odd({{ w }}_from_bits(product), {{ t }}_widen(c ^ mirror));
+    let product = {{ w }}_barrier({{ t }}_widen(a ^ mirror) * {{ t }}_widen(b));
+    let odd = {{ w }}_sum_to_odd(product, {{ t }}_widen(c ^ mirror));
 {% if t == "bf16" %}
     // f32 has no more range. Above these bounds, every term is a multiple of the least normal f32.
-    risk |= (f32_class(product) < 17u * f32_min_normal) & bf16_both_nonzero(a, b);
+    let magnitude = f32_class(f32_to_bits(product));
+    risk |= (magnitude < 17u * f32_min_normal) & bf16_both_nonzero(a, b);
     risk |= bf16_is_tiny(c, 9u * bf16_min_normal);
-    risk |= f32_class(product) - (f32_infinity - 1u) < 2u;
+    risk |= magnitude - (f32_infinity - 1u) < 2u;
 {% endif %}
-    let nearest = {{ t }}_result({{ t }}_narrow(odd), {{ "false" if t == "bf16" else w ~ "_class(odd) != 0u" }});
+    let nearest = {{ t }}_result({{ t }}_opaque({{ t }}_narrow(odd)), {{ "false" if t == "bf16" else "odd != 0.0" }});
     if mode == NEAREST_EVEN {
         return nearest;
     }
-    let exact = {{ w }}_from_bits({{ w }}_abs(odd));
+    let exact = abs(odd);
     let rounded = {{ t }}_widen({{ t }}_abs(nearest));
     let away = (mode != TOWARD_ZERO) & !{{ t }}_signbit(nearest);
     return (nearest + select(0u - u32(rounded > exact), u32(rounded < exact), away)) ^ mirror;

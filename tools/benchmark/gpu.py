@@ -16,7 +16,8 @@ _GIBIBYTE = 1 << 30
 _CUDA_FMA = {
     "float16": (
         "uint16",
-        "r = __half_as_ushort(__hfma(__ushort_as_half(a), __ushort_as_half(b), __ushort_as_half(c)))",
+        "r = __half_as_ushort("
+        "__hfma(__ushort_as_half(a), __ushort_as_half(b), __ushort_as_half(c)))",
     ),
     "bfloat16": ("uint16", 'asm("fma.rn.bf16 %0, %1, %2, %3;" : "=h"(r) : "h"(a), "h"(b), "h"(c))'),
     "float32": (
@@ -25,7 +26,8 @@ _CUDA_FMA = {
     ),
     "float64": (
         "uint64",
-        "r = __double_as_longlong(fma(__longlong_as_double(a), __longlong_as_double(b), __longlong_as_double(c)))",
+        "r = __double_as_longlong("
+        "fma(__longlong_as_double(a), __longlong_as_double(b), __longlong_as_double(c)))",
     ),
 }
 

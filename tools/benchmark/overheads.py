@@ -64,7 +64,13 @@ def _start_up(table, device):
     )
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as after a normal install
     runs = [
-        partial(subprocess.run, [sys.executable, "-c", s], env=environment, check=True, capture_output=True)
+        partial(
+            subprocess.run,
+            [sys.executable, "-c", s],
+            env=environment,
+            check=True,
+            capture_output=True,
+        )
         for s in scripts
     ]
     table.slowdown("import, probe and first result / a bare wgpu-py script", *runs, 2)

@@ -101,7 +101,9 @@ def operations(table, device):
                 if name in ELEMENTWISE:
                     fused = gpufma.kernel(lambda *x, ours=ours: ours(*x))
                     contenders["kernel"] = finished(device, fused, *resident[:arity])
-                times = dict(zip(contenders, race(*contenders.values(), seconds=0.05, rounds=3)))
+                times = dict(
+                    zip(contenders, race(*contenders.values(), seconds=0.05, rounds=3, warm_up=3))
+                )
                 case = f"{name}, {fmt}, {size:,}"
                 print(
                     f"{case:<36}",
@@ -123,7 +125,7 @@ def operations(table, device):
 
 
 def _plugged_in():
-    """For each optional library that is installed, how to make fma of NumPy operands a contender."""
+    """For each optional library that is installed, how to make its fma a contender."""
     try:
         import jax
 
@@ -167,7 +169,8 @@ def interfaces(table, device):
                 for path, operand in zip(paths, x):
                     np.save(path, operand)
                 ours = ["-m", "gpufma", "fma", *paths[:3], "-o", paths[3], "--dtype", fmt]
-                load = f"import sys, numpy as np, ml_dtypes; a, b, c = (np.load(p).view('{fmt}') for p in sys.argv[1:4])"
+                load = "import sys, numpy as np" + ", ml_dtypes" * (fmt == "bfloat16")
+                load += f"; a, b, c = (np.load(p).view('{fmt}') for p in sys.argv[1:4])"
                 theirs = ["-c", f"{load}; np.save(sys.argv[4], a * b + c)", *paths]
                 runs = [
                     partial(

@@ -10,11 +10,12 @@ import numpy as np
 N = 1 << 23
 
 
-def race(*contenders, seconds=1.0, rounds=5):
+def race(*contenders, seconds=1.0, rounds=5, warm_up=1):
     """The median time of each function. They take turns, so that noise hits all alike."""
     repeats = []
     for contender in contenders:
-        contender()
+        for _ in range(warm_up):
+            contender()
         start = time.perf_counter()
         contender()
         repeats.append(max(1, int(0.002 / (time.perf_counter() - start))))
