@@ -87,8 +87,7 @@ class AdapterDevice(Device):
             elementwise.run(context, self.compiler.kernel, program, inputs, outputs)
 
     def _summation(self, job: Sum, views: Sequence[View], kept: int) -> reduction.Summation:
-        int64 = self.variant != "emulated" and "shader-int64" in self.wgpu_device.features
-        return reduction.Summation(self.context, job, views, kept, int64)
+        return reduction.Summation(self.context, job, views, kept, self.compiler.int64)
 
     def reduce(self, job: Sum | Extreme, views: Sequence[View], output: Resident | Bits) -> None:
         with self.context as context:

@@ -183,14 +183,25 @@ def test_a_million_iterations_are_all_done(gpufma_device):
 
 
 def test_no_dispatch_exceeds_the_budget():
-    program = kernel(recurrences).prepare((X, 1, 1), {})[0].program
+    program = slicing.resumable(kernel(recurrences).prepare((X, 1, 1), {})[0].program).program
     nest = slicing.nest_of(program)
     for counts in [(900, 7, 5000), (3, 9000, 0)]:
-        for slices in slicing.schedule(nest, dict(zip(sorted(program.loops), counts)), 1000):
-            lengths = {
-                k: slices[k].end - slices[k].begin if k in slices else 0 for k in program.loops
-            }
+        for slices in slicing.schedule(nest, counts, 1000):
+            lengths = [len(range(*slices.get(k, slicing.Slice())[:2])) for k in range(3)]
             assert nest.total_steps(lengths) <= 1100
+
+
+@pytest.mark.parametrize("n", [150, 3000])
+def test_the_slowest_path_stays_within_mesas_limit(gpufma_device, n):
+    """Four lanes of subnormals, through the table of steps, in nested loops with much state."""
+
+    def outer(i, state):
+        inner = loop(1, lambda j, terms: [term + 0.0 for term in terms], state)
+        return [term * 1.0 for term in inner[:-1]] + [-inner[-1]]
+
+    churn = kernel(lambda x, n: [sum(loop(n, outer, [x * (k + 1) for k in range(12)])), x > 0])
+    x = np.arange(1, 9, dtype=np.uint16).view("bfloat16")
+    assert_same_bits(tuple(churn(x, n, device=gpufma_device)), tuple(churn(x, 2, device="host")))
 
 
 def long_formula(x, operations):

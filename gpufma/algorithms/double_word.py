@@ -103,6 +103,9 @@ class DoubleWord(Pair):
     def copy(self) -> DoubleWord:
         return self.from_words(self.hi.copy(), self.lo.copy())
 
+    def to_device(self, device: Any) -> DoubleWord:
+        return self.from_words(self.hi.to_device(device), self.lo.to_device(device))
+
     def astype(self, dtype: Any, *, rounding: str = "nearest_even") -> Any:
         return operations.astype(self, dtype, rounding=rounding)
 

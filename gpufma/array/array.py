@@ -230,6 +230,9 @@ class Array(Operators):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
     def __int__(self) -> int:
         return int(self.item())
 

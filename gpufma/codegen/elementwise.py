@@ -18,7 +18,9 @@ from gpufma.program.graph import LEAVES, Program
 # Instruction counts that drivers compile in about a second.
 _VECTOR_LIMIT = 6_000
 _INLINE_LIMIT = 8_000
-_INLINE_LIMIT_PER_OPERATION = 18
+# Long native kernels may take longer. More than this for each operation, as widened ones need, makes
+# SwiftShader's compiler run out of memory.
+_INLINE_LIMIT_PER_OPERATION, _INLINE_LIMIT_OF_ANY_LENGTH = 18, 28_000
 # Some drivers pay for one pass through the careful code even where it is not needed; beside a loop
 # that is little.
 _CAREFUL_INLINE_LIMIT = 1_000
@@ -70,7 +72,8 @@ def _lanes(program: Program, layout: Layout, size: int) -> tuple[int, bool]:
     while lanes > fewest and (layout.narrow or lanes * size > _VECTOR_LIMIT):
         lanes //= 2
     operations = sum(node.op not in LEAVES for node in program.nodes)
-    return lanes, lanes * size <= max(_INLINE_LIMIT, _INLINE_LIMIT_PER_OPERATION * operations)
+    limit = min(_INLINE_LIMIT_PER_OPERATION * operations, _INLINE_LIMIT_OF_ANY_LENGTH)
+    return lanes, lanes * size <= max(_INLINE_LIMIT, limit)
 
 
 def _operands(
@@ -98,9 +101,9 @@ def _operands(
 
 
 def kernel_shader(
-    program: Program, plans: Plans, layout: Layout, *, barriers: bool = True, int64: bool = False
+    program: Program, plans: Plans, layout: Layout, *, int64: bool = False
 ) -> KernelShader:
-    """`int64` says that the adapter has u64. A shader that is all emulated does not use it."""
+    """With `int64`, loads and stores are of u64; the arithmetic is the same."""
     lanes, inlined = _lanes(program, layout, instructions(program, plans))
     hardware = tuple(
         fmt
@@ -108,7 +111,7 @@ def kernel_shader(
         if inlined
         and any(n.type is fmt and variant_of(n, plans) != "emulated" for n in program.nodes)
     )
-    inputs, outputs = _operands(program, layout, lanes, int64 and bool(hardware))
+    inputs, outputs = _operands(program, layout, lanes, int64)
     fast: list[str] = []
     for output in outputs:
         output.words = ["0u"] * output.word_count
@@ -148,12 +151,12 @@ def kernel_shader(
         strided=strided,
         rank=layout.rank,
         lanes=lanes,
-        uses_hardware=bool(hardware) and barriers,
+        uses_hardware=bool(hardware),
         fast=fast,
         careful=careful,
     )
     writable = tuple(binding.writable for binding in bindings.values())
-    shader = Shader(library.link(text, plans, barriers=barriers), tuple(parameters), writable)
+    shader = Shader(library.link(text, plans), tuple(parameters), writable)
     state_words = sum(x.word_count for x in inputs if x.access == "saved")
     stems = [name.rstrip("0123456789") for name in bindings]
     roles = tuple((stem, int(name[len(stem) :] or 0)) for stem, name in zip(stems, bindings))

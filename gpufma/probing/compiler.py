@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from functools import cache, lru_cache
 
 from gpufma.codegen.layout import Layout
@@ -23,6 +24,7 @@ class Compiler:
     def __init__(self, context: Context, variant: str) -> None:
         self._context = context
         self._variant = variant
+        self.int64 = variant != "emulated" and "shader-int64" in context.device.features
         self.kernel = lru_cache(maxsize=512)(self._compile)
 
     def plan(self, fmt: Format, below: str | None = None) -> Plan:
@@ -46,14 +48,15 @@ class Compiler:
         return {fmt: self.plan(fmt) for fmt in program.formats if fmt in rounded}
 
     def _compile(self, program: Program, layout: Layout, sliced: bool) -> CompiledKernel:
-        plans = self.plans(program)
+        """Whatever goes beyond u32 is checked. A failure drops the variants, and at last u64."""
+        plans, int64 = self.plans(program), self.int64
         while True:
             suspects = [fmt for fmt, plan in plans.items() if plan.variant != "emulated"]
-            try:
-                kernel = CompiledKernel(self._context, program, plans, layout, sliced)
-                if not kernel.shader.hardware_formats or selfcheck.passes(kernel):
+            if not suspects and not int64:
+                return CompiledKernel(self._context, program, plans, layout, sliced)
+            with contextlib.suppress(DriverError):
+                kernel = CompiledKernel(self._context, program, plans, layout, sliced, int64)
+                if not (int64 or kernel.shader.hardware_formats) or selfcheck.passes(kernel):
                     return kernel
-            except DriverError:
-                if not suspects:
-                    raise
+            int64 = int64 and bool(suspects)
             plans = plans | {fmt: self.plan(fmt, below=plans[fmt].variant) for fmt in suspects}

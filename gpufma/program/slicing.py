@@ -8,7 +8,8 @@ time; only the last dispatch's outputs mean anything.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -37,11 +38,11 @@ _SLICE_TYPES = (INDEX, INDEX, MASK, MASK)
 class Nest:
     """A loop, or the whole program, with the loops directly inside it."""
 
-    loop: int = -1
+    loop: int = -1  # loops are numbered in the order in which they start
     steps: int = 0  # of one iteration, without the inner loops' iterations
     inner: list[Nest] = field(default_factory=list)
 
-    def total_steps(self, counts: Mapping[int, int]) -> int:
+    def total_steps(self, counts: Sequence[int]) -> int:
         """Of one iteration, given each loop's count."""
         return self.steps + sum(counts[n.loop] * n.total_steps(counts) for n in self.inner)
 
@@ -54,23 +55,24 @@ class Nest:
 @lru_cache(maxsize=256)
 def nest_of(program: Program) -> Nest:
     """The program's loops, with upper bounds on the steps that they take."""
-    stack = [Nest()]
-    for k, node in enumerate(program.nodes):
+    stack, numbers = [Nest()], itertools.count()
+    for node in program.nodes:
         if node.op == "loop":
             stack[-1].steps += 4
-            stack[-1].inner.append(Nest(k, steps=3))
+            stack[-1].inner.append(Nest(next(numbers), steps=3))
             stack.append(stack[-1].inner[-1])
         elif node.op == "end":
             stack.pop().steps += 2 * len(node.updates)
         elif node.op not in LEAVES:
-            # A step holds one constant; each further one takes a step of its own.
+            # A step holds one constant, and each further one takes a step of its own. An operation
+            # that runs as an fma brings one.
             constants = sum(program.nodes[arg].op == "constant" for arg in node.args)
-            stack[-1].steps += max(constants, 1)
+            stack[-1].steps += max(constants + (node.op in ("add", "subtract", "multiply")), 1)
     return stack[0]
 
 
-def loop_counts(program: Program, inputs: Sequence[Any]) -> dict[int, int]:
-    return {k: int(inputs[program.nodes[k].args[1]]) for k in program.loops}
+def loop_counts(program: Program, inputs: Sequence[Any]) -> list[int]:
+    return [int(inputs[program.nodes[k].args[1]]) for k in sorted(program.loops)]
 
 
 def needs_slicing(program: Program, inputs: Sequence[Any]) -> bool:
@@ -79,7 +81,7 @@ def needs_slicing(program: Program, inputs: Sequence[Any]) -> bool:
     return nest_of(program).total_steps(loop_counts(program, inputs)) > STEP_BUDGET
 
 
-def schedule(nest: Nest, counts: Mapping[int, int], budget: int) -> Iterator[dict[int, Slice]]:
+def schedule(nest: Nest, counts: Sequence[int], budget: int) -> Iterator[dict[int, Slice]]:
     """For each dispatch, the slices of the loops in `nest`; they take about `budget` steps."""
     finished: dict[int, Slice] = {}
     for child in nest.inner:
@@ -128,7 +130,7 @@ def resumable(program: Program) -> Resumable:
             moved[k] = new_input(("input", node.attr), node.type, node.op)
         elif node.op == "loop":
             begin, end, resume, advance = (
-                new_input(("slice", k, part), type, "input")
+                new_input(("slice", sorted(program.loops).index(k), part), type, "input")
                 for part, type in enumerate(_SLICE_TYPES)
             )
             starts = {

@@ -70,6 +70,9 @@ class Operators:
             return self * self
         raise TypeError("only x**2 rounds once; write other powers as x * x * x or gpufma.sqrt(x)")
 
+    def __rpow__(self, base: Any) -> Any:
+        raise unsupported("power")
+
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         name = ufunc.__name__
         (out,) = options.pop("out", [None])[:1]

@@ -107,6 +107,9 @@ class Value(Operators):
     def __getitem__(self, index: Any) -> NoReturn:
         raise TypeError("a kernel sees one element at a time; index or slice before the call")
 
+    def __round__(self, digits: Any = None) -> NoReturn:
+        raise TypeError("write gpufma.rint(x) to round a traced value")
+
     def _no_remainder(self, other: Any) -> NoReturn:
         raise TypeError("gpufma has no // or %; write gpufma.floor(x / y) for a rounded quotient")
 

@@ -10,7 +10,7 @@ from gpufma.codegen.layout import Layout, Walk
 from gpufma.codegen.operations import instructions
 from gpufma.codegen.plans import Plans
 from gpufma.formats import INDEX, Bits
-from gpufma.program.graph import Program
+from gpufma.program.graph import Program, too_large
 from gpufma.program.slicing import STEP_BUDGET, Slice, loop_counts, nest_of, resumable, schedule
 from gpufma.runtime.context import MAX_WORK, Context
 from gpufma.runtime.resident import Resident
@@ -24,7 +24,13 @@ _STATE_BYTES = 1 << 26
 
 class CompiledKernel:
     def __init__(
-        self, context: Context, program: Program, plans: Plans, layout: Layout, sliced: bool
+        self,
+        context: Context,
+        program: Program,
+        plans: Plans,
+        layout: Layout,
+        sliced: bool,
+        int64: bool = False,
     ) -> None:
         self.context = context
         self.program = program
@@ -40,7 +46,6 @@ class CompiledKernel:
             access = (others.get(source[0]) or layout.access[source[1]] for source in self._sources)
             layout = layout._replace(access=tuple(access))
         self._access = layout.access
-        int64 = "shader-int64" in context.device.features
         self.shader: KernelShader = kernel_shader(self._compiled, plans, layout, int64=int64)
         self._pipeline = context.compile(self.shader.shader)
         steps = self.shader.steps
@@ -48,6 +53,8 @@ class CompiledKernel:
         self._nest = nest_of(self._compiled)
         self._work_per_step = instructions(program, {}) // max(len(program.nodes), 1) + 16
         self._straight_steps = self._nest.steps + sum(n.steps for n in self._nest.descendants())
+        if self._straight_steps > STEP_BUDGET:
+            raise too_large()
         dense = [n.type for n, how in zip(program.inputs, self.layout.access) if how == "dense"]
         widest = max(element.itemsize for element in (*dense, *program.output_types))
         self._chunk = min(
@@ -62,7 +69,7 @@ class CompiledKernel:
         if not self.sliced:
             return iter([{}])
         counts = loop_counts(self.program, inputs)
-        return schedule(nest_of(self.program), counts, budget - self._straight_steps)
+        return schedule(self._nest, counts, budget - self._straight_steps)
 
     def _parameters(
         self, inputs: Sequence[Input], walk: Walk, slices: Mapping[int, Slice]
