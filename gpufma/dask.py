@@ -108,7 +108,7 @@ def _rounded(job: Sum, sums: _Sums, *addends: Any) -> Any:
             _block_sums(alone, len(sums.shape), "host", np.asarray(addend)[..., np.newaxis])
         )
     bits = round_partial(_merge(blocks).partial, job.result, job.rounding)
-    return bits.view(job.result.dtype).reshape(sums.shape)
+    return bits.view(job.result.dtype).reshape(sums.shape)[()]
 
 
 def _sum(job: Sum, arrays: Sequence[Any], kept: int, spec: DeviceSpec) -> Any:

@@ -65,6 +65,9 @@ def test_a_wrapped_kernel():
     value, positive = jax.jit(wrapped, static_argnames="sign")(jnp.array([2.0, -1.0]), 3, sign=-1)
     assert (value.tolist(), positive.tolist()) == ([-8, 1], [True, False])
 
+    assert jax.grad(gpufma.jax.fma, (0, 1))(2.0, 3.0, 4.0) == (3, 2)
+    assert jax.jvp(gpufma.jax.fma, (2.0, 3.0, 4.0), (1.0, 1.0, 1.0)) == (10, 6)
+
     def cube(x):
         return wrapped(x, 3, 1)[0]
 

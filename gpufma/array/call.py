@@ -241,7 +241,10 @@ def _run_resident(
         target if isinstance(target, Array) else Array.allocate(shape, element, device)
         for target, element in zip(targets or program.outputs, program.output_types)
     ]
-    data = [x.to_device(device).data if isinstance(x, Array) else x for x in inputs]
+    data = [
+        (x if x.device is device else x.to_device(device)).data if isinstance(x, Array) else x
+        for x in inputs
+    ]
     outputs = [result.data for result in results]
     if math.prod(shape):
         device.run(program, _protected(program, data, outputs) if targets else data, outputs)
@@ -311,5 +314,5 @@ def source(traced: Traced, operands: Operands, spec: DeviceSpec) -> str:
     ]
     device = home_of(operands.arrays, [], spec) or selection.get_device()
     shapes = [x.shape if isinstance(x, Array) or x.ndim else None for x in inputs]
-    layout, _ = layout_of(traced.program, shapes, broadcast(operands.shapes))
+    layout, _ = layout_of(traced.program, tuple(shapes), broadcast(operands.shapes))
     return device.source(traced.program, layout, needs_slicing(traced.program, inputs))

@@ -18,8 +18,8 @@ from gpufma.program.graph import LEAVES, Program
 # Instruction counts that drivers compile in about a second.
 _VECTOR_LIMIT = 6_000
 _INLINE_LIMIT = 8_000
-# Long native kernels may take longer. More than this for each operation, as widened ones need, makes
-# SwiftShader's compiler run out of memory.
+# Long native kernels may take longer. More than this for each operation, as widened ones need,
+# makes SwiftShader's compiler run out of memory.
 _INLINE_LIMIT_PER_OPERATION, _INLINE_LIMIT_OF_ANY_LENGTH = 18, 28_000
 # Some drivers pay for one pass through the careful code even where it is not needed; beside a loop
 # that is little.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from gpufma import blocks
@@ -27,8 +28,9 @@ class Walk(NamedTuple):
     strides: Mapping[int, Shape] = {}
 
 
+@lru_cache(maxsize=256)
 def layout_of(
-    program: Program, shapes: Sequence[Shape | None], shape: Shape
+    program: Program, shapes: tuple[Shape | None, ...], shape: Shape
 ) -> tuple[Layout, Walk]:
     """For inputs of `shapes`, with None for a parameter, and outputs of `shape`."""
     access, strides = [], {}

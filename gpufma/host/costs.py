@@ -34,13 +34,17 @@ def _by_loops(program: Program) -> dict[tuple[int, ...], int]:
     return found
 
 
-def passes(program: Program, inputs: Sequence[Bits], elements: int) -> int:
+def passes_each(program: Program, inputs: Sequence[Bits]) -> int:
     total = 0
     for nest, each in _by_loops(program).items():
         for count in nest:
             each *= int(inputs[count])
         total += each
-    return total * (elements + _CALL)
+    return total
+
+
+def passes(program: Program, inputs: Sequence[Bits], elements: int) -> int:
+    return passes_each(program, inputs) * (elements + _CALL)
 
 
 def reduction_passes(job: Sum | Extreme, terms: int) -> int:

@@ -10,11 +10,11 @@ import numpy as np
 
 from gpufma import blocks
 from gpufma.formats import FLOAT32, FLOAT64, INDEX, Bits, Format, Rounding, require_format
-from gpufma.host import exact, floating, integer, threads
+from gpufma.host import costs, exact, floating, integer, threads
 from gpufma.program.graph import LEAVES, ROUNDED, Node, Program
 
 # Smaller blocks fit the cache better, but threads then wait for each other at the GIL.
-BLOCK = 1 << 17
+_BLOCK, _BLOCK_OF_FEW_PASSES, _FEW_PASSES = 1 << 17, 1 << 18, 12
 
 Step = Callable[[list[Any]], None]
 
@@ -143,7 +143,8 @@ def run(
 ) -> None:
     """Fill non-empty `outputs` of one shape. One may be an input, but may not overlap otherwise."""
     # Programs with very many live values take smaller blocks, to bound their memory.
-    block = min(BLOCK, (1 << 22) // program.peak_values)
+    few = not program.loops and costs.passes_each(program, ()) <= _FEW_PASSES
+    block = min(_BLOCK_OF_FEW_PASSES if few else _BLOCK, (1 << 22) // program.peak_values)
     if outputs[0].size <= block:
         _run_block(program, inputs, outputs, integers_only)
         return

@@ -62,6 +62,7 @@ def _differentiable(kernel: Kernel, others: list[Any], device: DeviceSpec) -> Ca
 
     @jax.custom_jvp
     def function(*arrays: Any) -> Any:
+        arrays = tuple(map(jnp.asarray, arrays))  # JAX may hand a scalar on as a Python number
         counts = list(map(_is_count, arrays))
         shape = broadcast([x.shape for x in arrays])
         samples = [0 if count else np.empty(0, x.dtype) for x, count in zip(arrays, counts)]
@@ -91,10 +92,10 @@ def _differentiable(kernel: Kernel, others: list[Any], device: DeviceSpec) -> Ca
         varied = [
             k
             for k, t in enumerate(tangents)
-            if type(t) is not SymbolicZero and t.dtype != jax.dtypes.float0
+            if type(t) is not SymbolicZero and jax.typeof(t).dtype != jax.dtypes.float0
         ]
         slopes = [leaves(_differentiable(grad(kernel, k), others, device)(*arrays)) for k in varied]
-        steps = [linear.resize(tangents[k], results[0].shape, device) for k in varied]
+        steps = [linear.resize(jnp.asarray(tangents[k]), results[0].shape, device) for k in varied]
         changes = (
             linear.sum_of_products(
                 [x for own, step in zip(slopes, steps) for x in (own[j], step)],

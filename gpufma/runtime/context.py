@@ -133,8 +133,8 @@ class Context:
         """Parameters are u32. A buffer in several windows is writable in all or in none."""
         if len(self._parameters) + pipeline.parameter_bytes > _PARAMETER_BYTES:
             self.flush()
-        key = (pipeline, *[(w.buffer.raw, w.offset, w.size) for w in windows])
-        shared = self._check_shared([w.buffer for w in windows])
+        key = (pipeline, *[(buffer.raw, offset, size) for buffer, offset, size in windows])
+        shared = self._check_shared([window[0] for window in windows])
         group = None if shared else self._bind_groups.get(key)
         if group is None:
             group = self._bind(pipeline, key[1:])

@@ -39,6 +39,32 @@ def _bindable(context: Context, array: Input, shape: Shape, table: bool) -> Inpu
     return array
 
 
+def _without_hazards(
+    context: Context,
+    layout: Layout,
+    inputs: Sequence[Input],
+    outputs: Sequence[Resident],
+    sliced: bool,
+) -> tuple[Layout, list[Resident]]:
+    """A buffer cannot be bound twice, once writable. So an input that is an output reads that
+    binding, and where it cannot, the output is a temporary.
+    """
+    access, written = list(layout.access), list(outputs)
+    for j, output in enumerate(outputs):
+        readers = {
+            k: x
+            for k, x in enumerate(inputs)
+            if isinstance(x, Resident) and x.buffer.raw is output.buffer.raw
+        }
+        in_place = all(access[k] == "dense" and x.type is output.type for k, x in readers.items())
+        if _is_ragged(output) or (readers and (sliced or not in_place)):
+            written[j] = context.empty(output.shape, output.type)
+        else:
+            for k in readers:
+                access[k] = f"out{j}"
+    return layout._replace(access=tuple(access)), written
+
+
 def run(
     context: Context,
     compiler: Compiler,
@@ -48,25 +74,17 @@ def run(
 ) -> None:
     """The outputs have one shape, are not empty, and do not overlap each other."""
     shape = outputs[0].shape
-    inputs = [_bindable(context, x, shape, k in program.tables) for k, x in enumerate(inputs)]
-    shapes = [x.shape if isinstance(x, Resident) else None for x in inputs]
-    layout, walk = layout_of(program, shapes, shape)
+    arrays = [x for x in inputs if isinstance(x, Resident)]
+    if any(x.buffer.foreign or x.shape != shape for x in arrays) or program.tables:
+        inputs = [_bindable(context, x, shape, k in program.tables) for k, x in enumerate(inputs)]
+    layout, walk = layout_of(
+        program, tuple([x.shape if isinstance(x, Resident) else None for x in inputs]), shape
+    )
     sliced = needs_slicing(program, inputs)
-    access, written = list(layout.access), list(outputs)
-    for j, output in enumerate(outputs):
-        # A buffer cannot be bound twice, once writable, so such inputs read the output's binding.
-        readers = {
-            k: x
-            for k, x in enumerate(inputs)
-            if isinstance(x, Resident) and x.buffer.raw is output.buffer.raw
-        }
-        in_place = all(access[k] == "dense" and x.type is output.type for k, x in readers.items())
-        if _is_ragged(output) or (readers and (sliced or not in_place)):
-            written[j] = context.empty(shape, output.type)
-        else:
-            for k in readers:
-                access[k] = f"out{j}"
-    compiler(program, Layout(tuple(access), layout.rank), sliced).launch(inputs, written, walk)
+    read, written = {x.buffer.raw for x in arrays}, outputs
+    if any(x.buffer.foreign or x.buffer.raw in read for x in outputs):
+        layout, written = _without_hazards(context, layout, inputs, outputs, sliced)
+    compiler(program, layout, sliced).launch(inputs, written, walk)
     for temporary, output in zip(written, outputs):
         if temporary is not output:
             copy_whole(context, temporary, output)

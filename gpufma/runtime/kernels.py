@@ -46,6 +46,11 @@ class CompiledKernel:
             access = (others.get(source[0]) or layout.access[source[1]] for source in self._sources)
             layout = layout._replace(access=tuple(access))
         self._access = layout.access
+        self._with_parameters = [
+            (source, how, node)
+            for source, how, node in zip(self._sources, layout.access, self._compiled.inputs)
+            if how in ("uniform", "strided")
+        ]
         self.shader: KernelShader = kernel_shader(self._compiled, plans, layout, int64=int64)
         self._pipeline = context.compile(self.shader.shader)
         steps = self.shader.steps
@@ -75,7 +80,7 @@ class CompiledKernel:
         self, inputs: Sequence[Input], walk: Walk, slices: Mapping[int, Slice]
     ) -> list[int]:
         words: list[int] = []
-        for source, how, node in zip(self._sources, self._access, self._compiled.inputs):
+        for source, how, node in self._with_parameters:
             if source[0] == "slice":
                 words.append(slices.get(source[1], Slice())[source[-1]])
             elif how == "uniform":

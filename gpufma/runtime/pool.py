@@ -59,9 +59,11 @@ class Pool:
     def _collect(self) -> None:
         while self._returned:
             raw = self._returned.popleft()
-            self._idle[raw.size] = [*self._idle.pop(raw.size, ()), raw]
-            self._idle_bytes += raw.size
-            self._used_bytes -= raw.size
+            size = raw.size
+            self._idle[size] = self._idle.pop(size, [])
+            self._idle[size].append(raw)
+            self._idle_bytes += size
+            self._used_bytes -= size
 
     def trim(self, keep: int | None = None) -> None:
         self._collect()

@@ -27,12 +27,8 @@ class Buffer:
             self.pool.append(self.raw)
 
 
-class Window(NamedTuple):
-    """The bytes of a buffer that a shader sees."""
-
-    buffer: Buffer
-    offset: int
-    size: int
+# The bytes of a buffer that a shader sees: their offset and size.
+Window: TypeAlias = tuple[Buffer, int, int]
 
 
 class Resident(NamedTuple):
@@ -60,7 +56,7 @@ class Resident(NamedTuple):
         size = padded(count * self.type.itemsize)
         if self.buffer.foreign:
             size = min(size, (self.buffer.raw.size - offset) & ~3)
-        return Window(self.buffer, offset, size)
+        return self.buffer, offset, size
 
 
 class Strided(NamedTuple):
