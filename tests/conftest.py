@@ -50,7 +50,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(params=["adapter", "host"])
 def device(request, gpufma_device):
-    return gpufma_device if request.param == "adapter" else gpufma.get_device("host")
+    if request.param == "host":
+        return gpufma.get_device("host")
+    # A software renderer's threads inherit the float mode of whoever opens it, so do it here.
+    gpufma_device.synchronize()
+    return gpufma_device
 
 
 @pytest.fixture(params=FORMATS.values(), ids=str)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
-from support import ROOT, float_mode
+from support import ROOT, float_mode, linux_only, run_python
 
 import gpufma
 from gpufma.formats import FORMATS
@@ -120,6 +120,22 @@ def test_whatever_the_threads_mode(device, fmt, mode):
     for key, result in actual.items():
         assert_same_bits(result, expected[key])
     assert tiny.view(fmt.bits) == 1
+
+
+@linux_only
+def test_an_adapter_that_is_opened_in_another_mode(gpufma_device):
+    code = f"""
+        import sys
+        sys.path.append({str(ROOT / "tests")!r})
+        import oracle, support
+        with support.float_mode(upward=True):
+            gpufma.get_device().synchronize()
+        fmt = oracle.FORMATS["float32"]
+        expected = oracle.expected("fma", fmt, "nearest_even")
+        print(gpufma.fma(*oracle.hard(fmt)).tobytes() == expected.tobytes())
+    """
+    with float_mode(flush=False):  # skips where the mode cannot be set
+        assert run_python(code, gpufma_device) == "True"
 
 
 def test_the_flush_mode_really_flushes():

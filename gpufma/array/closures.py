@@ -62,7 +62,7 @@ def snapshot(value: Any, within: tuple[int, ...] = ()) -> Any:
     elif kind is partial:
         return snapshot((value.func, value.args, value.keywords), within)
     elif kind is types.FunctionType and not (
-        _is_stable(value.__module__) and not value.__closure__
+        _is_stable(value.__globals__.get("__name__")) and not value.__closure__
     ):
         return _function(value, within)
     elif kind.__module__ == "gpufma.array.kernel":

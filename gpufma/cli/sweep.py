@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import gpufma
 from gpufma.codegen.plans import variants_of
 from gpufma.device import Device
@@ -27,6 +29,7 @@ class Check(NamedTuple):
     function: Callable[..., Any]  # of the first `arity` rows of the cases, and `device=`
     arity: int
     device: Device
+    elementwise: bool = True
 
 
 def _variants(device: Any, fmt: Format) -> list[Device]:
@@ -42,6 +45,21 @@ def _variants(device: Any, fmt: Format) -> list[Device]:
 
 def _where(a: Any, b: Any, c: Any) -> Any:
     return gpufma.where(a < b, b, c)
+
+
+def _by_rows(name: str, *operands: Any, device: Device) -> Any:
+    return getattr(gpufma, name)(np.stack(operands, axis=1), axis=1, device=device)
+
+
+def _fma_as_dot(a: Any, b: Any, c: Any, device: Device) -> Any:
+    return gpufma.vecdot(a[:, np.newaxis], b[:, np.newaxis], add=c, device=device)
+
+
+def _long_sum(a: Any, device: Device) -> Any:
+    """Of the finite cases, with the larger half cancelled again."""
+    terms = a[gpufma.isfinite(a, device="host")]
+    terms = terms[np.argsort(np.abs(terms).view(f"u{a.itemsize}"))]
+    return gpufma.sum(np.hstack([terms, -terms[len(terms) // 2 :]]), keepdims=True, device=device)
 
 
 def checks(device: Device, fmt: Format) -> Iterator[Check]:
@@ -66,3 +84,16 @@ def checks(device: Device, fmt: Format) -> Iterator[Check]:
         yield from (Check(op, getattr(gpufma, op), 2, place) for place in places)
     yield from (Check(op, getattr(gpufma, op), _ARITY.get(op, 2), device) for op in _EXACT)
     yield Check("where", gpufma.kernel(_where), 3, device)
+    yield Check(
+        "polyval",
+        lambda x, device: gpufma.polyval(np.ones(4, x.dtype), x, device=device),
+        1,
+        device,
+    )
+    if device.kind != "host":  # whose reductions are the reference
+        yield from (
+            Check(op, partial(_by_rows, op), 3, device)
+            for op in ("sum", "max", "min", "any", "all")
+        )
+        yield Check("vecdot", _fma_as_dot, 3, device)
+        yield Check("long sum", _long_sum, 1, device, elementwise=False)

@@ -14,7 +14,7 @@ import gpufma
 from gpufma.array.operands import from_host
 from gpufma.cli import common, sweep, testfloat
 from gpufma.device import Device, Host
-from gpufma.formats import FORMATS, MASK, Bits
+from gpufma.formats import FORMATS, MASK, Bits, Format
 from gpufma.probing import cases
 from gpufma.program.structure import leaves
 
@@ -51,6 +51,18 @@ class Tally:
             )
 
 
+def _run_check(tally: Tally, check: sweep.Check, fmt: Format, rows: Bits) -> None:
+    rows, variant = rows[: check.arity], check.device.variant
+    expected = check.function(*rows.view(fmt.dtype), device=_REFERENCE)
+    # A guard speaks for a whole packet, so there each case fills one, and the lanes take turns.
+    copies = 16 // fmt.itemsize if check.elementwise and variant in ("native", "widened") else 1
+    actual = check.function(*np.repeat(rows, copies, axis=1).view(fmt.dtype), device=check.device)
+    name = f"{fmt} {check.name}" + f", {variant}" * (variant != "auto")
+    for got, wanted in zip(leaves(actual), leaves(expected)):
+        places = np.arange(len(wanted))
+        tally.compare(name, rows, got[places * copies + places % copies], from_host(wanted)[0])
+
+
 def _sweep(tally: Tally, device: Device, names: Sequence[str], count: int, seed: int) -> None:
     checks = {FORMATS[name]: list(sweep.checks(device, FORMATS[name])) for name in names}
     with common.progress("verify", count * sum(map(len, checks.values()))) as advance:
@@ -58,21 +70,7 @@ def _sweep(tally: Tally, device: Device, names: Sequence[str], count: int, seed:
             for batch, start in enumerate(range(0, count, _BATCH)):
                 rows = cases.hard(fmt, min(_BATCH, count - start), seed + (batch << 32))
                 for check in own:
-                    operands = rows[: check.arity].view(fmt.dtype)
-                    expected = check.function(*operands, device=_REFERENCE)
-                    # A guard speaks for a whole packet, so there each case gets its own.
-                    copies = (
-                        16 // fmt.itemsize if check.device.variant in ("native", "widened") else 1
-                    )
-                    actual = check.function(
-                        *np.repeat(operands, copies, axis=1), device=check.device
-                    )
-                    name = f"{fmt} {check.name}" + f", {check.device.variant}" * (
-                        check.device.variant != "auto"
-                    )
-                    lanes = np.arange(rows.shape[1]) * copies + np.arange(rows.shape[1]) % copies
-                    for got, wanted in zip(leaves(actual), leaves(expected)):
-                        tally.compare(name, rows[: check.arity], got[lanes], from_host(wanted)[0])
+                    _run_check(tally, check, fmt, rows)
                     advance(rows.shape[1])
 
 

@@ -118,5 +118,5 @@ def run_streaming(
     bytes_each = sum(inputs[k].itemsize for k in moving) + sum(x.itemsize for x in outputs)
     stream(
         context,
-        map(chunk, blocks.boxes(outputs[0].shape, transfer.CHUNK_BYTES // bytes_each & ~255)),
+        map(chunk, blocks.boxes(outputs[0].shape, transfer.CHUNK_BYTES // bytes_each)),
     )

@@ -117,6 +117,25 @@ def _beside_cupy(table, device, cupy):
     )
 
 
+def _beside_frameworks(table, device):
+    values = [_tiled(FORMATS["float32"], seed) for seed in range(3)]
+    ours = finished(device, gpufma.fma, *(gpufma.asarray(v, device=device) for v in values))
+    if torch := _peer(table, "torch"):
+        a, b, c = (torch.from_numpy(v).cuda() for v in values)
+        table.speedup(
+            "float32 fma on 1 GiB / PyTorch's addcmul",
+            ours,
+            finished(torch.cuda, torch.addcmul, c, a, b),
+        )
+    if jax := _peer(table, "jax"):
+        jitted, x = jax.jit(lambda a, b, c: a * b + c), list(map(jax.device_put, values))
+        table.speedup(
+            f"float32 fma on 1 GiB / JAX's a*b+c on its {jax.default_backend()}",
+            ours,
+            lambda: jitted(*x).block_until_ready(),
+        )
+
+
 def wrong_bits(table, device):
     """The share of hard cases, NaN aside, on which each library's a*b+c is not the exact one."""
     peers = {"NumPy": lambda a, b, c: a * b + c}
@@ -153,6 +172,7 @@ def gpu(table, device):
     _large_arrays(table, device, cupy)
     if cupy:
         _beside_cupy(table, device, cupy)
+    _beside_frameworks(table, device)
     if xsum := _peer(table, "xsum"):
         doubles = normal(np.float64, N)
 
