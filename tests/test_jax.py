@@ -94,3 +94,9 @@ def test_tensors_in_and_out(fmt):
     a, b, c = map(jnp.asarray, operands)
     result = gpufma.fma(a, Tensor(b), gpufma.asarray(Tensor(c), device="host"))
     assert_same_bits(jnp.from_dlpack(result), expected)
+
+
+def test_a_lazily_negated_tensor_keeps_its_sign():
+    tensor = Tensor(jnp.ones(1))
+    tensor.resolve_neg = lambda: Tensor(-jnp.ones(1))
+    assert gpufma.add(tensor, 0) == -1

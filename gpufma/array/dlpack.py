@@ -53,6 +53,8 @@ def is_offered(value: Any) -> bool:
 
 
 def receive(tensor: Any) -> Any:
+    if hasattr(tensor, "resolve_neg"):  # PyTorch exports a lazily negated tensor without its sign
+        tensor = tensor.resolve_neg()
     relabelled = _Relabelled(tensor)
     try:
         array = np.from_dlpack(relabelled)
