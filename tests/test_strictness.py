@@ -163,3 +163,15 @@ def random_formula(seed, length):
 def test_random_graphs(variants, fmt, seed, length):
     operands = np.hstack([oracle.cases.ordinary(fmt, 200).view(fmt.dtype), lanes(fmt, 300)])
     check(random_formula(f"{seed} {fmt}", length), variants(fmt), operands)
+
+
+def test_a_long_chain_of_ties(variants, fmt):
+    """On lavapipe 22.3, such a chain in widened bfloat16 is right only by the self-check."""
+
+    def formula(m, x):
+        total = x
+        for k in range(17):
+            total = m.fma(total, x, (-1) ** k / (k + 1.5))
+        return total
+
+    check(formula, variants(fmt), [(np.arange(8, 72) / 4).astype(fmt.dtype)])

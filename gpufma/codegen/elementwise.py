@@ -21,10 +21,10 @@ _INLINE_LIMIT = 8_000
 # Long native kernels may take longer. More than this for each operation, as widened ones need,
 # makes SwiftShader's compiler run out of memory.
 _INLINE_LIMIT_PER_OPERATION, _INLINE_LIMIT_OF_ANY_LENGTH = 18, 28_000
-# Some drivers pay for one pass through the careful code even where it is not needed; beside a loop
-# that is little.
+# Some drivers pay for one pass through the careful code even where it is not needed. Beside a loop
+# that is little, and those drivers guard only the 16-bit formats.
 _CAREFUL_INLINE_LIMIT = 1_000
-_CAREFUL_INLINE_LIMIT_WITH_LOOPS = 4_000
+_UNPAID_CAREFUL_INLINE_LIMIT = 4_000
 
 
 class KernelShader(NamedTuple):
@@ -121,7 +121,8 @@ def kernel_shader(
             output.pack(values)
     careful, steps = "", None
     if not inlined or any(plans[fmt].guards for fmt in hardware):
-        limit = _CAREFUL_INLINE_LIMIT_WITH_LOOPS if program.loops else _CAREFUL_INLINE_LIMIT
+        unpaid = program.loops or all(fmt.width > 16 for fmt in hardware)
+        limit = _UNPAID_CAREFUL_INLINE_LIMIT if unpaid else _CAREFUL_INLINE_LIMIT
         careful, steps = _careful(program, instructions(program, {}) > limit)
 
     bindings = {

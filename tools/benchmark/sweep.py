@@ -11,6 +11,7 @@ import numpy as np
 import gpufma
 from gpufma.formats import FORMATS
 
+from .core import horner
 from .timing import duration, finished, normal, race
 
 SIZES = (10, 1000, 100_000, 1 << 24)
@@ -58,6 +59,7 @@ ELEMENTWISE = {
     "two_prod": (gpufma.two_prod, lambda a, b: a * b - a * b, 2),
     "two_sum": (gpufma.two_sum, lambda a, b: b - (a + b - a), 2),
     "fast_two_sum": (gpufma.fast_two_sum, lambda a, b: b - (a + b - a), 2),
+    "Horner": (gpufma.kernel(horner), lambda x: np.polyval(POLYNOMIAL.astype(x.dtype), x), 1),
     "grad": (gpufma.grad(gpufma.divide, 1), lambda a, b: -(a / b) / b, 2),
     "DoubleWord": (
         _double_word(lambda a, b, c: a * b + c),
@@ -224,7 +226,10 @@ def inputs(table, device):
     for fmt in map(FORMATS.get, table.formats):
         classes = dict(_input_classes(fmt, 1448))
         for name, (ours, _, arity) in table.chosen(
-            {k: known[k] for k in ("fma", "divide", "two_sum", "polyval", "sum", "vecdot")}
+            {
+                k: known[k]
+                for k in ("fma", "divide", "two_sum", "Horner", "polyval", "sum", "vecdot")
+            }
         ):
             for route, (target, make) in routes.items():
                 times = race(
