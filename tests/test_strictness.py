@@ -166,7 +166,7 @@ def test_random_graphs(variants, fmt, seed, length):
 
 
 def test_a_long_chain_of_ties(variants, fmt):
-    """On lavapipe 22.3, such a chain in widened bfloat16 is right only by the self-check."""
+    """Long enough for lavapipe 22.3 to compile uniforms in, which must not undo the barriers."""
 
     def formula(m, x):
         total = x
@@ -174,4 +174,9 @@ def test_a_long_chain_of_ties(variants, fmt):
             total = m.fma(total, x, (-1) ** k / (k + 1.5))
         return total
 
-    check(formula, variants(fmt), [(np.arange(8, 72) / 4).astype(fmt.dtype)])
+    x = (np.arange(8, 72) / 4).astype(fmt.dtype)
+    check(formula, variants(fmt), [x])
+    for place in variants(fmt):
+        if place.variant in ("native", "widened"):  # and not only thanks to the self-check
+            name = f"{fmt.suffix}_{place.variant}_fma"
+            assert name in kernel(lambda x: formula(gpufma, x)).wgsl(x, device=place)

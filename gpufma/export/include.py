@@ -122,7 +122,8 @@ def _header(
     if barriers:
         paragraphs += [
             "Start each entry point by feeding it a run-time zero, from a buffer that holds 0u. A "
-            "literal will not do, since the compiler must not see it:",
+            "literal will not do, since the compiler must not see it. Use that zero in no "
+            "condition of your own, or a driver may compile its value in:",
             f"     {prefix}_runtime_zero = my_uniforms.zero;",
             "Before you rely on a device, run the canary once after that line, and read its "
             "verdict back. If it is 0, use the default, emulated include instead:",

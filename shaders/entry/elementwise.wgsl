@@ -25,8 +25,11 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if packet >= params.packets {
         return;
     }
+    // Lavapipe compiles a uniform in as a constant if a condition depends on uniforms alone. That
+    // would undo every barrier, so the zero is never used without the packet.
+    let zero = params.zero & packet;
 {% if uses_hardware %}
-    runtime_zero = params.zero;
+    runtime_zero = zero;
 {% endif %}
 {% if strided %}
     {{ elements.coordinates("at", "params.first + packet * %du" % lanes, rank) }}
@@ -61,7 +64,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% if careful %}
     if {{ "risk" if fast else "true" }} {
         // The bound is opaque, so that the loop is not unrolled.
-        for (var lane = 0u; lane < {{ lanes }}u + params.zero; lane++) {
+        for (var lane = 0u; lane < {{ lanes }}u + zero; lane++) {
             let exact = careful({% for operand in inputs if operand.access != "table" %}{{ operand.any_lane() }}{{ ", " if not loop.last }}{% endfor %});
 {% for output in outputs %}
 {% for line in output.replace_lane("exact." ~ output.name) %}

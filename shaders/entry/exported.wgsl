@@ -12,7 +12,7 @@ fn {{ entry.name }}(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
 {% if runtime_zero %}
-    {{ runtime_zero }} = params.zero;
+    {{ runtime_zero }} = params.zero & id.x;
 {% endif %}
 {% for array in entry.arrays if not array.writable %}
     let x{{ loop.index0 }} = {{ elements.load(array.name, array.type, "id.x") }}{{ " != 0u" if array.type.name == "mask" }};

@@ -8,8 +8,8 @@ fn {{ prefix }}_canary() -> bool {
         array({{ row | join(", ") }}),
 {% endfor %}
     );
-    for (var i = runtime_zero; i < {{ check.rows | length }}u; i++) {
-        let row = cases{{ loop.index0 }}[i];
+    for (var i = 0u; i < {{ check.rows | length }}u; i++) {
+        let row = cases{{ loop.index0 }}[i + runtime_zero];
         let result = {{ check.name }}(row[0], row[1], row[2]);
 {% for k in range(check.rows[0] | length - 3) %}
         passed &= u{{ 32 * check.words }}_is_zero(result[{{ k }}] ^ row[{{ k + 3 }}]);
