@@ -155,12 +155,12 @@ def _block_extreme(job: Extreme, spec: DeviceSpec, block: Any, axis: Shape, keep
 def reduction(
     job: Sum | Extreme, words: Sequence[Word], found: Contraction, spec: DeviceSpec
 ) -> Any:
-    kept, varying = found.kept, job.varying if isinstance(job, Sum) else 1
+    kept = found.kept
     arrays = [
         aligned(
             da.asarray(_floats(word.value, word.type)),
             word.places,
-            found.shape if k < varying else found.shape[:kept],
+            found.shape if k < job.varying else found.shape[:kept],
         )
         for k, word in enumerate(words)
     ]

@@ -6,9 +6,8 @@ from hypothesis import HealthCheck, settings
 
 import gpufma
 from gpufma.adapter_device import AdapterDevice
-from gpufma.codegen.plans import variants_of
 from gpufma.formats import FORMATS
-from gpufma.probing.compiler import verdict
+from gpufma.probing.compiler import passing_variants
 from gpufma.runtime import transfer
 
 pytest_plugins = ["pytester"]
@@ -70,7 +69,7 @@ def variants(device):
         if device.kind == "host":
             return [device]
         with device.context as context:
-            usable = [name for name in variants_of(fmt) if verdict(context, fmt, name).plan]
+            usable = passing_variants(context, fmt)
         return [gpufma.get_device(device, variant=name) for name in usable]
 
     return of

@@ -96,10 +96,11 @@ def run(
     """The reduced axes are not empty."""
     if any(map(is_lazy, (word.value for word in words))):
         return call.lazily().reduction(job, words, found, spec)
-    rows, varying = found.shape[: found.kept], job.varying if isinstance(job, Sum) else 1
+    rows = found.shape[: found.kept]
     device = call.home_of([word.value for word in words if isinstance(word.value, Array)], [], spec)
     views = [
-        view_of(word, found.shape if k < varying else rows, device) for k, word in enumerate(words)
+        view_of(word, found.shape if k < job.varying else rows, device)
+        for k, word in enumerate(words)
     ]
     if resident and device:
         result = Array.allocate(rows, job.result, device)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpufma
-from gpufma.codegen.plans import variants_of
 from gpufma.device import Device
 from gpufma.formats import FORMATS, ROUNDINGS, Format
 
@@ -36,10 +35,10 @@ def _variants(device: Any, fmt: Format) -> list[Device]:
     """The one that was asked for, or else each that passes its canaries."""
     if device.kind == "host" or device.variant != "auto":
         return [device]
-    from gpufma.probing.compiler import verdict
+    from gpufma.probing.compiler import passing_variants
 
     with device.context as context:
-        passing = [name for name in variants_of(fmt) if verdict(context, fmt, name).plan]
+        passing = passing_variants(context, fmt)
     return [gpufma.get_device(device, variant=name) for name in passing]
 
 

@@ -18,6 +18,10 @@ from gpufma.runtime.kernels import CompiledKernel
 verdict = cache(canaries.judge)
 
 
+def passing_variants(context: Context, fmt: Format) -> list[str]:
+    return [name for name in variants_of(fmt) if verdict(context, fmt, name).plan]
+
+
 class Compiler:
     """Use it with the context held. `variant` is "auto" or the one that the user named."""
 

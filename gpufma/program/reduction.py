@@ -38,6 +38,10 @@ class Extreme(NamedTuple):
     result: Type
     greatest: bool
 
+    @property
+    def varying(self) -> int:
+        return 1
+
 
 @dataclass
 class Partial:
