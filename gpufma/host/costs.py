@@ -17,7 +17,7 @@ def _node_passes(node: Node) -> int:
         return 0 if node.op in LEAVES else 3
     nearest = node.attr == Rounding.NEAREST_EVEN
     if nearest and node.type in (FLOAT32, FLOAT64):
-        return 1 if node.op != "fma" else 8 if node.type is FLOAT32 else 50
+        return 8 if node.op == "fma" else 1
     return 60 if node.type is FLOAT64 else 30
 
 

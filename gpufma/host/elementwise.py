@@ -54,7 +54,7 @@ def _function(program: Program, k: int, ieee: bool) -> Callable[..., Bits]:
     else:
         fast = floating.arithmetic(node.op, fmt, mode) if ieee else None
         function = fast or integer.arithmetic(node.op, fmt, mode)
-    if not ieee or k not in program.nan_visible or function is floating.fma_float32:
+    if not ieee or k not in program.nan_visible:
         return function
     return lambda *x: floating.canonical(function(*x), fmt)
 

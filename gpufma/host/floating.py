@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gpufma.formats import BFLOAT16, FLOAT32, FLOAT64, Bits, Format, Rounding
-from gpufma.host import exact, integer
+from gpufma.host import exact, fused, integer
 
 UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -126,9 +126,14 @@ def _halves(x: Bits) -> tuple[Bits, Bits]:
 
 
 def two_prod(x: Bits, y: Bits) -> tuple[Bits, Bits]:
-    """Dekker's product; exact if the error is finite and `may_underflow` is false."""
-    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
+    """Exact if the error is finite and `may_underflow` is false. Operands may have any shape."""
     product = x * y
+    if multiplier := fused.multiplier(FLOAT64):
+        a, b = (v if v.size in (1, product.size) else np.broadcast_to(v, product.shape) for v in (x, y))
+        bits = multiplier.fma(a.ravel(), b.ravel(), -product.ravel(), product.size)
+        if bits is not None:
+            return product, bits.view(_F64).reshape(product.shape)
+    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)  # Dekker's product
     error = x_high * y_high
     error -= product
     error += x_high * y_low
@@ -209,11 +214,8 @@ def _sum_to_odd(x: Bits, y: Bits, fmt: Format, mode: Rounding) -> Bits:
     return narrow(_to_odd(*_two_sum(x, y)), fmt, mode)
 
 
-def fma_float32(a: Bits, b: Bits, c: Bits) -> Bits:
-    """Rounding twice, through float64, errs only where the first rounding lands on a tie.
-
-    The test for those also finds NaN, so this one function gives the canonical NaN.
-    """
+def _fma_float32(a: Bits, b: Bits, c: Bits) -> Bits:
+    """Rounding twice, through float64, errs only where the first rounding lands on a tie."""
     if not len(a) == len(b) == len(c):
         a = np.broadcast_to(a, max(len(a), len(b), len(c)))
     wide = a.view(_F32).astype(_F64)
@@ -230,8 +232,23 @@ def fma_float32(a: Bits, b: Bits, c: Bits) -> Bits:
         if has_tie:
             doubtful |= (tails == -(1 << 31)).view(np.uint16) != 0
         exactly = partial(_fma_to_odd, fmt=FLOAT32, mode=Rounding.NEAREST_EVEN)
-        return canonical(_redo(result.view(np.uint32), doubtful, exactly, (a, b, c)), FLOAT32)
+        return _redo(result.view(np.uint32), doubtful, exactly, (a, b, c))
     return result.view(FLOAT32.bits)
+
+
+def _fma_to_nearest(fmt: Format) -> Callable[[Bits, Bits, Bits], Bits]:
+    """For float32 and float64."""
+    unfused = _fma_float32 if fmt is FLOAT32 else partial(_fma_float64, mode=Rounding.NEAREST_EVEN)
+    multiplier, dtype = fused.multiplier(fmt), fmt.dtype
+    if multiplier is None:
+        return unfused
+
+    def fma(a: Bits, b: Bits, c: Bits) -> Bits:
+        size = max(len(a), len(b), len(c))
+        bits = multiplier.fma(a.view(dtype), b.view(dtype), c.view(dtype), size)
+        return unfused(a, b, c) if bits is None else bits
+
+    return fma
 
 
 def exactly(op: str, fmt: Format) -> Callable[..., Bits]:
@@ -245,10 +262,10 @@ def arithmetic(op: str, fmt: Format, mode: Rounding) -> Callable[..., Bits] | No
     """The function for one operation, or None where only integers will do."""
     nearest = mode == Rounding.NEAREST_EVEN
     if op == "fma":
+        if nearest and fmt.width > 16:
+            return _fma_to_nearest(fmt)
         if fmt is FLOAT64:
             return lambda a, b, c: _fma_float64(a, b, c, mode)
-        if fmt is FLOAT32 and nearest:
-            return fma_float32
         return lambda a, b, c: _fma_to_odd(a, b, c, fmt, mode)
     ufunc = UFUNCS[op]
     if nearest and fmt.width > 16:
