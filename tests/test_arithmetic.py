@@ -38,6 +38,28 @@ def test_hard_cases(variants, fmt, op):
         check(places, op, operands, oracle.expected(op, fmt, rounding), rounding)
 
 
+@pytest.mark.parametrize("op", ["fma", "add", "subtract", "multiply"])
+def test_around_the_subnormals_and_beside_them(variants, fmt, op):
+    """A subnormal sends its whole packet to the careful code, so that must take every input."""
+    cases = oracle.cases
+    rows = np.hstack([cases.low(fmt, 9000), cases.tiny(fmt, 6000), cases.hard(fmt, 6000, seed=1)])
+    operands = np.insert(rows, np.arange(0, rows.shape[1], 3), 1, axis=1).view(fmt.dtype)
+    operands = operands[[0, 2]] if op in ("add", "subtract") else operands[: oracle.ARITY[op]]
+    expected = oracle.compute(op, *operands)
+    for place in variants(fmt):
+        assert_same_bits(getattr(gpufma, op)(*operands, device=place), expected)
+
+
+def test_bfloat16_products_beyond_the_range_of_float32(variants):
+    fmt = FORMATS["bfloat16"]
+    rows = [make(fmt, 5000, seed=2) for make in (oracle.cases.huge, oracle.cases.low)]
+    rows.append(oracle.cases.every_triple(fmt, [0, 1, 0x5F80, 0x5FC0, 0x6000, 0x7F7F, 0x7F80]))
+    operands = np.hstack(rows).view(fmt.dtype)
+    for rounding in oracle.MODES:
+        expected = oracle.compute("fma", *operands, rounding=rounding)
+        check(variants(fmt), "fma", operands, expected, rounding)
+
+
 def test_hard_cases_are_hard(fmt):
     """Rounding the product first, or rounding through a wider format, must often be caught."""
     a, b, c = oracle.hard(fmt)

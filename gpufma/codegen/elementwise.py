@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpufma.codegen import library
-from gpufma.codegen.inline import inline
+from gpufma.codegen.inline import Body, inline
 from gpufma.codegen.layout import Layout
-from gpufma.codegen.operations import instructions, value_type, variant_of
+from gpufma.codegen.operations import instructions, variant_of
 from gpufma.codegen.packets import Operand
-from gpufma.codegen.plans import Plans
+from gpufma.codegen.plans import Plans, careful_plans
 from gpufma.codegen.steps import table_driven
 from gpufma.codegen.templates import Binding, Shader, numbered, render
 from gpufma.formats import Bits, Format
 from gpufma.program.graph import LEAVES, Program
 
+_SHORT = 1_000  # instructions
 # Instruction counts that drivers compile in about a second.
 _VECTOR_LIMIT = 6_000
 _INLINE_LIMIT = 8_000
 # Long native kernels may take longer. More than this for each operation, as widened ones need,
 # makes SwiftShader's compiler run out of memory.
 _INLINE_LIMIT_PER_OPERATION, _INLINE_LIMIT_OF_ANY_LENGTH = 18, 28_000
-# Some drivers pay for one pass through the careful code even where it is not needed. Beside a loop
-# that is little, and those drivers guard only the 16-bit formats.
-_CAREFUL_INLINE_LIMIT = 1_000
-_UNPAID_CAREFUL_INLINE_LIMIT = 4_000
 
 
 class KernelShader(NamedTuple):
@@ -36,27 +34,24 @@ class KernelShader(NamedTuple):
     hardware_formats: tuple[Format, ...]
 
 
-def _careful(program: Program, table: bool) -> tuple[str, Bits | None]:
-    """The emulated function of one element, and its table of steps."""
+def _careful(
+    program: Program, plans: Plans, inputs: Sequence[Operand], lanes: int, int64: bool
+) -> tuple[Body, Bits | None]:
+    """Code for a few lanes that is exact for every input, and its table of steps if it has one."""
 
     def load(k: int, lane: int) -> str:
-        return f"x{k}"
+        return inputs[k].any_lane(f"lane{lane}")
 
-    body, steps = table_driven(program, load) if table else (inline(program, {}, 1, load), None)
-    members = [f"    out{k}: {value_type(t)}," for k, t in enumerate(program.output_types)]
-    parameters = ", ".join(
-        f"x{k}: {value_type(node.type)}"
-        for k, node in enumerate(program.inputs)
-        if node.op == "input"
-    )
-    lines = [
-        *("struct Element {", *members, "}", ""),
-        f"fn careful({parameters}) -> Element {{",
-        *(f"    {line}" for line in body.lines),
-        f"    return Element({', '.join(result for (result,) in body.results)});",
-        "}",
-    ]
-    return "\n".join(lines), steps
+    plans = careful_plans(plans)
+    # Lanes that are taken together overlap in time. Adapters without u64 get the least code:
+    # SwiftShader compiles it slowly, and pays for one turn even where there is no risk.
+    together, limit = (4, _INLINE_LIMIT) if plans else (2, 4_500) if int64 else (1, _SHORT)
+    together = min(together, lanes)
+    while together * instructions(program, plans) > limit:
+        together //= 2
+    if together:
+        return inline(program, plans, together, load), None
+    return table_driven(program, load)
 
 
 def _lanes(program: Program, layout: Layout, size: int) -> tuple[int, bool]:
@@ -67,7 +62,7 @@ def _lanes(program: Program, layout: Layout, size: int) -> tuple[int, bool]:
     sizes = [element.itemsize for element in (*stored, *program.output_types)]
     fewest = max(4 // min(sizes), 1)
     lanes = max(16 // max(sizes), 4)
-    if program.loops or size > _CAREFUL_INLINE_LIMIT:
+    if program.loops or size > _SHORT:
         lanes = 4  # as the step budget assumes
     while lanes > fewest and (layout.narrow or lanes * size > _VECTOR_LIMIT):
         lanes //= 2
@@ -118,12 +113,10 @@ def kernel_shader(
     if inlined:
         fast, results = inline(program, plans, lanes, lambda k, lane: inputs[k].lane(lane))
         for output, values in zip(outputs, results):
-            output.pack(values)
-    careful, steps = "", None
+            output.words = output.packed(values)
+    careful, steps = None, None
     if not inlined or any(plans[fmt].guards for fmt in hardware):
-        unpaid = program.loops or all(fmt.width > 16 for fmt in hardware)
-        limit = _UNPAID_CAREFUL_INLINE_LIMIT if unpaid else _CAREFUL_INLINE_LIMIT
-        careful, steps = _careful(program, instructions(program, {}) > limit)
+        careful, steps = _careful(program, plans if inlined else {}, inputs, lanes, int64)
 
     bindings = {
         x.buffer: Binding(x.buffer, x.element if x.access == "dense" else "u32")

@@ -22,7 +22,7 @@ def inline(program: Program, plans: Plans, lanes: int, load: Callable[[int, int]
     enters_hardware = {
         arg
         for node, variant in zip(nodes, variants)
-        if variant != "emulated"
+        if variant in ("native", "widened")
         for arg in node.args
         if variants[arg] == "emulated"
     }

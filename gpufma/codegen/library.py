@@ -15,7 +15,7 @@ _COMMENT = re.compile(r"//.*")
 # Not a member after a dot, nor the tail of a number.
 _IDENTIFIER = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 _FORMAT_OF_SUFFIX = {fmt.suffix: fmt for fmt in FORMATS.values()}
-_FORMAT_TOPICS = ("exact", "hardware", "rounding", "emulated")
+_FORMAT_TOPICS = ("exact", "hardware", "rounding", "emulated", "scaled")
 
 
 class Declaration(NamedTuple):

@@ -26,6 +26,8 @@ _INSTRUCTIONS = {
     "emulated sum": (80, 160),
     "widened": (35, 35),
     "native": (8, 16),
+    "scaled": (55, 110),
+    "scaled sum": (22, 44),
     "divide": (150, 450),
     "sqrt": (170, 420),
     "convert": (60, 110),
@@ -48,7 +50,7 @@ def variant_of(node: Node, plans: Plans) -> str:
         return "emulated"
     variant = plans.get(node.type, EMULATED).variant
     if node.attr != Rounding.NEAREST_EVEN:
-        return "emulated" if variant == "native" else variant
+        return "emulated" if variant in ("native", "scaled") else variant
     # The driver's own + and * need no widening.
     return (
         "native" if variant == "widened" and node.type.width > 16 and node.op != "fma" else variant
@@ -59,8 +61,8 @@ def instructions(program: Program, plans: Plans) -> int:
     total = 0
     for node in program.nodes:
         kind = variant_of(node, plans) if node.op in FUSABLE else node.op
-        if kind == "emulated" and node.op in ("add", "subtract"):
-            kind = "emulated sum"
+        if kind in ("emulated", "scaled") and node.op in ("add", "subtract"):
+            kind += " sum"
         words = max((program.nodes[k].type.words for k in node.args), default=1)
         total += _INSTRUCTIONS.get(kind, (1, 2))[max(words, node.type.words) - 1]
     return total
@@ -93,8 +95,8 @@ def expression(
     if node.op not in ROUNDED:
         return f"{source.suffix}_{node.op}({', '.join(args)})"
     t = node.type.suffix
-    if variant == "native":
-        return f"{t}_native_{node.op}({', '.join(args)})"
+    if variant in ("native", "scaled"):
+        return f"{t}_{variant}_{node.op}({', '.join(args)})"
     name = f"from_{source.suffix}" if node.op == "convert" else f"{variant}_{node.op}"
     if node.op == "multiply" or (node.op in FUSABLE and variant == "widened"):
         hide = f"{t}_opaque({{}})" if variant == "widened" else "{}"

@@ -79,46 +79,46 @@ class Operand:
         word, place = divmod(lane, self.per_word)
         return self._typed(self._field(self._word(word), f"{place * self.width}u"))
 
-    def any_lane(self) -> str:
-        """An input's value in the lane that the WGSL variable `lane` names."""
+    def any_lane(self, lane: str) -> str:
+        """An input's value in the lane that a WGSL variable names."""
         if self.access == "uniform":
             return self.lane(0)
         if self.access == "strided" or self.per_word == 1:
-            return _pick([self.lane(lane) for lane in range(self.lanes)], "lane")
-        word = _pick([self._word(k) for k in range(self.word_count)], f"(lane / {self.per_word}u)")
-        return self._typed(self._field(word, self._shift))
+            return _pick([self.lane(k) for k in range(self.lanes)], lane)
+        word = _pick(
+            [self._word(k) for k in range(self.word_count)], f"({lane} / {self.per_word}u)"
+        )
+        return self._typed(self._field(word, self._shift(lane)))
 
-    @property
-    def _shift(self) -> str:
-        return f"(lane % {self.per_word}u * {self.width}u)"
+    def _shift(self, lane: str) -> str:
+        return f"({lane} % {self.per_word}u * {self.width}u)"
 
     def _bits(self, value: str) -> str:
         return f"u32({value})" if self.type is MASK else value
 
-    def pack(self, values: Sequence[str]) -> None:
-        """Start an output's words from one value for each lane."""
+    def packed(self, values: Sequence[str]) -> list[str]:
+        """An output's words, from one value for each lane."""
         if self.width == 64:
-            self.words = [f"{value}.{component}" for value in values for component in "xy"]
-            return
+            return [f"{value}.{component}" for value in values for component in "xy"]
         fields = [
             f"({self._bits(value)} << {lane % self.per_word * self.width}u)"
             for lane, value in enumerate(values)
         ]
-        self.words = [
+        return [
             " | ".join(fields[k : k + self.per_word]) for k in range(0, self.lanes, self.per_word)
         ]
 
-    def replace_lane(self, value: str) -> list[str]:
-        """Statements that put `value` into an output's lane `lane`."""
+    def replace_lane(self, lane: str, value: str) -> list[str]:
+        """Statements that put `value` into the lane of an output that a WGSL variable names."""
         lines = []
         for k in range(self.word_count):
             word, new = f"{self.name}_word{k}", self._bits(value)
             if self.width == 64:
                 new += f".{'xy'[k % 2]}"
             elif self.per_word > 1:
-                kept = f"{word} & ~({(1 << self.width) - 1:#x}u << {self._shift})"
-                new = f"({kept}) | ({new} << {self._shift})"
-            here = f"lane / {self.per_word}u == {k // self.type.words}u"
+                kept = f"{word} & ~({(1 << self.width) - 1:#x}u << {self._shift(lane)})"
+                new = f"({kept}) | ({new} << {self._shift(lane)})"
+            here = f"{lane} / {self.per_word}u == {k // self.type.words}u"
             lines.append(f"{word} = select({word}, {new}, {here});")
         return lines
 

@@ -24,6 +24,15 @@ Plans: TypeAlias = Mapping[Format, Plan]
 EMULATED = Plan()
 
 
+def careful_plans(plans: Plans) -> Plans:
+    """For elements that a guard flagged. "scaled" is no variant of its own: see scaled.wgsl."""
+    return {
+        fmt: Plan("scaled")
+        for fmt, plan in plans.items()
+        if plan == Plan("native", frozenset({"subnormals"}))
+    }
+
+
 def variants_of(fmt: Format) -> list[str]:
     """Those that exist for `fmt`, fastest first."""
     exists = {"native": fmt.width > 16, "widened": fmt.width < 64, "emulated": True}
@@ -33,9 +42,3 @@ def variants_of(fmt: Format) -> list[str]:
 def hardware_width(fmt: Format, variant: str) -> int:
     """Of the widest float type that the variant computes in; 0 for none."""
     return {"native": 1, "widened": 2, "emulated": 0}[variant] * fmt.width
-
-
-def least_guards(fmt: Format, variant: str) -> frozenset[str]:
-    """bfloat16 gains no range in f32, so it is guarded on every driver."""
-    needs_guard = variant == "widened" and fmt.width == 16 and fmt.exponent_bits == 8
-    return frozenset({"subnormals"} if needs_guard else ())

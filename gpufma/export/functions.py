@@ -7,7 +7,7 @@ from typing import Any
 
 from gpufma.codegen.inline import inline
 from gpufma.codegen.operations import constant, value_type, variant_of
-from gpufma.codegen.plans import Plans
+from gpufma.codegen.plans import Plans, careful_plans
 from gpufma.export.signatures import Exported
 from gpufma.formats import FLOAT32, Format, Type
 from gpufma.program.structure import leaves
@@ -115,8 +115,8 @@ class Functions:
         lines, returning = self._body(plans)
         nodes = self.exported.program.nodes
         if any(variant_of(node, plans) != "emulated" and plans[node.type].guards for node in nodes):  # type: ignore[index]
-            careful, returning_careful = self._body({})
-            name = f"{self.bits_name}_emulated"
+            careful, returning_careful = self._body(careful_plans(plans))
+            name = f"{self.bits_name}_careful"
             yield _function(name, self.parameters, self.result, [*careful, returning_careful])
             again = f"return {name}({', '.join(self.parameters)});"
             lines = ["risk = false;", *lines, "if risk {", f"    {again}", "}"]

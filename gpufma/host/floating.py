@@ -129,7 +129,9 @@ def two_prod(x: Bits, y: Bits) -> tuple[Bits, Bits]:
     """Exact if the error is finite and `may_underflow` is false. Operands may have any shape."""
     product = x * y
     if multiplier := fused.multiplier(FLOAT64):
-        a, b = (v if v.size in (1, product.size) else np.broadcast_to(v, product.shape) for v in (x, y))
+        a, b = (
+            v if v.size in (1, product.size) else np.broadcast_to(v, product.shape) for v in (x, y)
+        )
         bits = multiplier.fma(a.ravel(), b.ravel(), -product.ravel(), product.size)
         if bits is not None:
             return product, bits.view(_F64).reshape(product.shape)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpufma.codegen.layout import Layout
-from gpufma.codegen.plans import EMULATED, GUARDS, Plan, hardware_width, least_guards
+from gpufma.codegen.plans import EMULATED, GUARDS, Plan, hardware_width
 from gpufma.formats import Bits, Format
 from gpufma.host import elementwise as host
 from gpufma.probing import cases
@@ -88,11 +88,11 @@ def judge(context: Context, fmt: Format, variant: str) -> Verdict:
     missing = [name for name in FLOAT64_FEATURES if name not in context.device.features]
     if hardware_width(fmt, variant) == 64 and missing:
         return Verdict(None, f"needs {missing[0]}", exists=False)
-    plan = Plan(variant, least_guards(fmt, variant))
+    plan = Plan(variant)
     try:
         failures = _failures(context, fmt, plan)
         if failures and failures.keys() <= GUARDS:
-            plan = Plan(variant, plan.guards.union(failures))
+            plan = Plan(variant, frozenset(failures))
             failures = _failures(context, fmt, plan)
     except DriverError as error:
         return Verdict(None, f"does not compile ({textwrap.shorten(str(error), 200)})")

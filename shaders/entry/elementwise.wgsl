@@ -1,8 +1,8 @@
 {# A kernel's entry point. An invocation owns a packet: `lanes` elements that fill whole words.
 
-   `fast` computes all lanes in straight-line code. `careful` is the exact function of one element;
-   it runs where the fast code set `risk`, or everywhere if there is no fast code. It is called in a
-   loop, which drivers neither inline once for each lane nor pay for in full when it is not taken. #}
+   `fast` computes all lanes in straight-line code. `careful` is exact for every input; it runs where
+   the fast code set `risk`, or everywhere if there is no fast code. It takes a few lanes at a time
+   in a loop, which drivers neither compile once for each lane nor pay for in full when it is not taken. #}
 {% import "entry/elements.wgsl" as elements %}
 {{ elements.parameters(parameters) }}
 {% for binding in bindings %}
@@ -14,10 +14,6 @@ fn read_{{ table.name }}(index: u32) -> {{ bits_type(table.type) }} {
     return {{ elements.load(table.name, table.type, "index") }};
 }
 {% endfor %}
-{% if careful %}
-
-{{ careful }}
-{% endif %}
 
 @compute @workgroup_size({{ workgroup_size }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
@@ -63,12 +59,20 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endfor %}
 {% if careful %}
     if {{ "risk" if fast else "true" }} {
-        // The bound is opaque, so that the loop is not unrolled.
-        for (var lane = 0u; lane < {{ lanes }}u + zero; lane++) {
-            let exact = careful({% for operand in inputs if operand.access != "table" %}{{ operand.any_lane() }}{{ ", " if not loop.last }}{% endfor %});
-{% for output in outputs %}
-{% for line in output.replace_lane("exact." ~ output.name) %}
+{% set together = careful.results[0] | length %}
+        // An opaque bound keeps the loop from being unrolled.
+        for (var turn = 0u; turn < {{ lanes // together }}u{{ " + zero" if together < lanes }}; turn++) {
+{% for k in range(together) %}
+            let lane{{ k }} = {{ together }}u * turn + {{ k }}u;
+{% endfor %}
+{% for line in careful.lines %}
             {{ line }}
+{% endfor %}
+{% for output in outputs %}
+{% for value in careful.results[loop.index0] %}
+{% for line in output.replace_lane("lane%d" % loop.index0, value) %}
+            {{ line }}
+{% endfor %}
 {% endfor %}
 {% endfor %}
         }

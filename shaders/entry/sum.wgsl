@@ -208,7 +208,7 @@ struct Share {
 {% for lane in (range(lanes) if unrolled or lanes == 1 else [none]) %}
         {{ "for (var lane = 0u; lane < min(%du, params.length - at * %du); lane++) " % (lanes, lanes) if lane is none }}{
 {% for operand in varying %}
-            let factor{{ loop.index0 }} = factor_{{ operand.type.suffix }}({{ operand.any_lane() if lane is none else operand.lane(lane) }});
+            let factor{{ loop.index0 }} = factor_{{ operand.type.suffix }}({{ operand.any_lane("lane") if lane is none else operand.lane(lane) }});
 {% endfor %}
             let present = {{ "at * %du + %du < params.length" % (lanes, lane) if lane else "true" }};
 {% for term in terms %}

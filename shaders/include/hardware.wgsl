@@ -86,6 +86,12 @@ fn f32_widen(x: u32) -> f64 { return f64(f32_from_bits(x)); }
 
 fn f32_narrow(x: f64) -> u32 { return f32_to_bits(f32(x)); }
 
+// The largest finite number in place of an infinity.
+fn f32_capped(x: f32) -> f32 {
+    let bits = f32_to_bits(x);
+    return f32_from_bits(f32_copysign(min(f32_class(bits), f32_infinity - 1u), bits));
+}
+
 {% elif t == "f16" %}
 fn f16_widen(x: u32) -> f32 { return unpack2x16float(x).x; }
 
@@ -110,13 +116,32 @@ fn bf16_narrow(wide: f32) -> u32 {
     return (magnitude | (x & f32_sign)) >> 16u;
 }
 
+// Two terms whose sum rounds as a * b + c does, although f32 has no more range than bfloat16. This
+// needs a driver with no flaw.
+fn bf16_terms_in_range(a: u32, b: u32, product: u32, c: f32) -> vec2<f32> {
+    // An inexact product is below half the least subnormal, where it only has to stay above 0.
+    let underflowed = (f32_class(product) == 0u) & bf16_both_nonzero(a, b);
+    var terms = vec2(f32_from_bits(product | u32(underflowed)), c);
+    if (f32_class(product) >= f32_infinity - 1u) & (max(bf16_class(a), bf16_class(b)) < bf16_infinity) {
+        // |a| is above 1. Half the product adds exactly to any c that can bring it back in range.
+        let halved = f32_capped(f32_barrier(bf16_widen(a - bf16_min_normal) * bf16_widen(b)));
+        terms = vec2(halved, select(c, f32_capped(f32_barrier(halved + c)), f32_isfinite(f32_to_bits(c))));
+    }
+    return terms;
+}
+
 {% endif %}
 // The product is exact in {{ w }}. Rounding down is rounding the negated operation up, zeros included.
 fn {{ t }}_widened_fma(a: u32, b: u32, c: u32, mode: u32) -> u32 {
     let mirror = select(0u, {{ t }}_opaque({{ t }}_sign), mode == DOWN);
     let product = {{ w }}_barrier({{ t }}_widen(a ^ mirror) * {{ t }}_widen(b));
+{% if t == "bf16" and not guards %}
+    let terms = bf16_terms_in_range(a ^ mirror, b, f32_to_bits(product), bf16_widen(c ^ mirror));
+    let odd = f32_sum_to_odd(terms.x, terms.y);
+{% else %}
     let odd = {{ w }}_sum_to_odd(product, {{ t }}_widen(c ^ mirror));
-{% if t == "bf16" %}
+{% endif %}
+{% if t == "bf16" and guards %}
     // f32 has no more range. Above these bounds, every term is a multiple of the least normal f32.
     let magnitude = f32_class(f32_to_bits(product));
     risk |= (magnitude < 17u * f32_min_normal) & bf16_both_nonzero(a, b);
