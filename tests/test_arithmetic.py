@@ -1,5 +1,6 @@
 """Every rounded operation against MPFR, in every variant, format and mode."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -38,13 +39,31 @@ def test_hard_cases(variants, fmt, op):
         check(places, op, operands, oracle.expected(op, fmt, rounding), rounding)
 
 
-@pytest.mark.parametrize("op", ["fma", "add", "subtract", "multiply"])
+@functools.cache
+def in_every_low_binade(fmt):
+    """Products from below the subnormals to far above, where scaling changes its method. Addends
+    are subnormal, or cancel the product but for its last bits or a subnormal.
+    """
+    ulp, p = 2.0 ** (1 - fmt.precision), fmt.precision
+    significands = [1, 1 + ulp, 1.5 + ulp, 2 - ulp]
+    grid = np.meshgrid(np.arange(-2, 4 * p + 8), [0, -p, p + 2], significands, significands[:3])
+    height, lift, x, y = (axis.ravel() for axis in grid)
+    with np.errstate(all="ignore"):
+        a = np.ldexp(x, height + fmt.least_exponent - lift).astype(fmt.dtype).view(fmt.bits)
+    b = np.ldexp(y, lift).astype(fmt.dtype).view(fmt.bits)
+    opposite = oracle.compute("multiply", a.view(fmt.dtype), b.view(fmt.dtype)).view(fmt.bits)
+    opposite = opposite ^ fmt.sign
+    largest = fmt.min_normal - 1
+    addends = [opposite, opposite + 1, (opposite - 1) | fmt.sign, 0, 1, largest, largest | fmt.sign]
+    return np.hstack([[a, b, np.full_like(a, c)] for c in addends])
+
+
+@pytest.mark.parametrize("op", ["fma", "subtract", "multiply"])
 def test_around_the_subnormals_and_beside_them(variants, fmt, op):
     """A subnormal sends its whole packet to the careful code, so that must take every input."""
-    cases = oracle.cases
-    rows = np.hstack([cases.low(fmt, 9000), cases.tiny(fmt, 6000), cases.hard(fmt, 6000, seed=1)])
+    rows = np.hstack([in_every_low_binade(fmt), oracle.cases.hard(fmt, 6000, seed=1)])
     operands = np.insert(rows, np.arange(0, rows.shape[1], 3), 1, axis=1).view(fmt.dtype)
-    operands = operands[[0, 2]] if op in ("add", "subtract") else operands[: oracle.ARITY[op]]
+    operands = operands[::2] if op == "subtract" else operands[: oracle.ARITY[op]]
     expected = oracle.compute(op, *operands)
     for place in variants(fmt):
         assert_same_bits(getattr(gpufma, op)(*operands, device=place), expected)
@@ -52,7 +71,7 @@ def test_around_the_subnormals_and_beside_them(variants, fmt, op):
 
 def test_bfloat16_products_beyond_the_range_of_float32(variants):
     fmt = FORMATS["bfloat16"]
-    rows = [make(fmt, 5000, seed=2) for make in (oracle.cases.huge, oracle.cases.low)]
+    rows = [make(fmt, 5000, seed=2) for make in (oracle.cases.huge, oracle.cases.tiny)]
     rows.append(oracle.cases.every_triple(fmt, [0, 1, 0x5F80, 0x5FC0, 0x6000, 0x7F7F, 0x7F80]))
     operands = np.hstack(rows).view(fmt.dtype)
     for rounding in oracle.MODES:

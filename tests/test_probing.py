@@ -1,5 +1,6 @@
 """The switch between variants, on real drivers."""
 
+import functools
 import json
 import re
 
@@ -39,6 +40,9 @@ def test_known_drivers(gpufma_device):
         pytest.skip("this driver's behaviour is not on record")
     (entry,) = gpufma.probe(gpufma_device).to_dict()["devices"]
     single, double = entry["formats"]["float32"], entry["formats"]["float64"]
+    flushes = not single["subnormals"]
+    assert entry["formats"]["bfloat16"]["variant"] == "widened"
+    assert entry["formats"]["bfloat16"]["guards"] == ["subnormals"] * flushes
     if version and version >= (26, 2):
         for found in (single, double) if gpufma_device.backend == "Vulkan" else (single,):
             assert (found["fused"], found["variant"]) == (True, "native")
@@ -88,6 +92,9 @@ def test_healthy_kernels_keep_their_variant(gpufma_device, fmt):
     looping = gpufma.kernel(lambda x, y, n: gpufma.loop(n, lambda i, s: gpufma.fma(s, y, 0.5), x))
     for n in (2, 100_000):
         assert f"{fmt.suffix}_{variant}_fma" in looping.wgsl(x, x[0], n, device=gpufma_device)
+    for mode in oracle.MODES if variant == "widened" else ():
+        directed = gpufma.kernel(functools.partial(gpufma.fma, rounding=mode))
+        assert "widened_fma" in directed.wgsl(*x, device=gpufma_device)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +124,15 @@ def test_subnormals_need_the_guard_where_the_driver_flushes(gpufma_device):
         if "subnormals" not in plan.guards:
             pytest.skip("float32 is not guarded on this driver")
         assert "subnormals" in canaries._failures(context, FLOAT32, Plan(plan.variant))
+
+
+def test_flagged_elements_are_scaled_where_flushing_is_the_one_flaw(gpufma_device, fmt):
+    with gpufma_device.context:
+        plan = gpufma_device.compiler.plan(fmt)
+    shader = gpufma.kernel(lambda x: gpufma.fma(x, x, x)).wgsl(
+        normal(fmt.dtype, 9), device=gpufma_device
+    )
+    assert ("scaled_fma" in shader) == (plan == Plan("native", frozenset({"subnormals"})))
 
 
 def test_the_probe_goes_on_when_an_adapter_fails(gpufma_device, monkeypatch):

@@ -13,6 +13,8 @@ import numpy as np
 
 from gpufma.formats import Bits, Format
 
+_multiply = np.multiply
+
 
 class Multiplier:
     """For float32 or float64, on a thread that keeps subnormals and rounds to nearest."""
@@ -42,7 +44,7 @@ class Multiplier:
         left.imag[:size] = c
         factors = spare.real
         factors[:size], factors[size] = b, self.canary[1]
-        left *= spare[: size + 1]
+        _multiply(left, spare[: size + 1], left)
         self._idle.append(spare)
         if self._bits.itemsize == 4:  # a narrowing cast is twice as fast as a strided copy
             bits = left.view(np.uint64).astype(self._bits)

@@ -124,18 +124,6 @@ def tiny(fmt: Format, count: int, seed: int = 0) -> Bits:
     return _families(random, fmt, products, fmt.bias // 2 + fmt.precision, fmt.precision + 2)
 
 
-def low(fmt: Format, count: int, seed: int = 0) -> Bits:
-    """Each operand on its own is zero, subnormal, or up to four precisions above that; or one
-    factor is so, and the other near 1 or far above it. Scaling changes its method among these.
-    """
-    random = np.random.default_rng(seed)
-    exponents = fmt.least_exponent + random.integers(-1, 5 * fmt.precision, size=(3, count))
-    exponents[1, ::2] = random.integers(-2 * fmt.precision, 4 * fmt.precision, size=-(-count // 2))
-    exponents[1, ::8] = random.integers(fmt.bias + 1, size=-(-count // 8))
-    rows = _build(random, fmt, exponents)
-    return np.where(exponents < fmt.least_exponent, rows & fmt.sign, rows)
-
-
 def huge(fmt: Format, count: int, seed: int = 0) -> Bits:
     """Products and results on either side of overflow."""
     random = np.random.default_rng(seed)
