@@ -94,7 +94,7 @@ class AdapterDevice(Device):
             if isinstance(job, Sum):
                 self._summation(job, views, len(output.shape)).round_into(output)
             else:
-                reduction.extreme(context, job, views[0], output)
+                reduction.extreme(context, job, views[0], output, self.compiler.int64)
 
     def partial_sums(self, job: Sum, views: Sequence[View], kept: int) -> Partial:
         with self.context:

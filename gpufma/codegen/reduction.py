@@ -111,12 +111,18 @@ def sum_shader(job: Sum, stage: str, rank: int = 0, lanes: int = 1, int64: bool 
 
 
 @cache
-def extreme_shader(job: Extreme, rank: int) -> Shader:
-    parameters = _geometry(1, rank)
+def extreme_shader(job: Extreme, rank: int, lanes: int, int64: bool) -> Shader:
+    """With several `lanes`, a row's elements lie side by side, from a multiple of `lanes`."""
+    parameters, element = _geometry(1, rank), job.result
     text = render(
         "entry/extreme.wgsl",
         parameters=parameters,
-        type=job.result,
+        type=element,
+        operand=Operand(
+            "x0", element, "dense" if lanes > 1 else "strided", lanes, "x0", int64=int64
+        ),
+        lanes=lanes,
+        all_ones=literal((1 << 8 * element.itemsize) - 1, element),
         greatest=job.greatest,
         rank=rank,
     )

@@ -30,7 +30,7 @@ _WEAVE = 8
 _SHORT_ROW, _SHORT_ROWS_EACH = 16, 16
 _TOTALS_BYTES = 1 << 25
 _WORK_PER_TERM = 400
-_FOLD = 64
+_PIECES = range(64, 257, 16)  # lengths that are whole packets in every format
 
 # A window of the results, and the first one's place in it.
 Target = tuple[Window, int]
@@ -73,8 +73,7 @@ class Summation:
         job, rows = self._job, math.prod(tile.rows)
         varying = tile.selections[: job.varying]
         in_line = all(s.strides[-1] == 1 for s in varying)
-        aligned = not any(n % 4 for s in varying for n in (s.offset, *s.strides[:-1]))
-        lanes = 4 if in_line and aligned and not tile.foreign and len(job.terms) == 1 else 1
+        lanes = tile.lanes(4 if len(job.terms) == 1 else 1, job.varying)
         weave, share, tasks = 1, 0, rows
         if stage == "segment":
             weave, share = _WEAVE if in_line else 1, _SEGMENT // lanes
@@ -191,19 +190,20 @@ def _with_one_reduced_axis(context: Context, view: View, kept: int) -> View:
     return Strided(view.array, merged)
 
 
-def _fold(context: Context, job: Extreme, view: View, output: Resident | Bits) -> None:
+def _fold(context: Context, job: Extreme, view: View, output: Resident | Bits, int64: bool) -> None:
     """Reduce the last axis, which is short."""
     kept, length = len(output.shape), view.shape[-1]
     rows = tiles.whole_rows(context, [view], kept, _max_rows(context, 8))
     if not rows:  # the elements of one row lie too far apart
         assert isinstance(view, Strided)
-        _fold(context, job, _gathered(context, view), output)
+        _fold(context, job, _gathered(context, view), output, int64)
         return
 
     def launch(target: Target, tile: tiles.Tile) -> None:
         count = math.prod(tile.rows)
         parameters = [count, count, count, length, 1, 0, 0, target[1], *tile.geometry()]
-        pipeline = context.pipeline(extreme_shader(job, len(tile.rows)))
+        lanes = tile.lanes(max(16 // job.result.itemsize, 4), 1)
+        pipeline = context.pipeline(extreme_shader(job, len(tile.rows), lanes, int64))
         context.dispatch(
             pipeline, parameters, [*tile.windows, target[0]], count, 40 * count * length
         )
@@ -227,27 +227,31 @@ def _fold(context: Context, job: Extreme, view: View, output: Resident | Bits) -
 def _in_pieces(view: View) -> View:
     """The last axis as pieces that cover it. They may overlap, which changes no extreme."""
     *rows, length = view.shape
-    pieces = length // _FOLD
-    shape = (*rows, pieces, length - (pieces - 1) * _FOLD)
+    # Each piece is longer by the remainder.
+    fold = min(_PIECES, key=lambda n: length % n / n if 2 * n <= length else 1)
+    pieces = length // fold
+    shape = (*rows, pieces, length - (pieces - 1) * fold)
     *outer, step = view.selection.strides if isinstance(view, Strided) else view.strides
-    strides = (*outer, _FOLD * step, step)
+    strides = (*outer, fold * step, step)
     if isinstance(view, Strided):
         return Strided(view.array, Selection(view.selection.offset, shape, strides))
     return np.lib.stride_tricks.as_strided(view, shape, strides)
 
 
-def extreme(context: Context, job: Extreme, view: View, output: Resident | Bits) -> None:
+def extreme(
+    context: Context, job: Extreme, view: View, output: Resident | Bits, int64: bool
+) -> None:
     kept = len(output.shape)
     view = _with_one_reduced_axis(context, view, kept)
-    while len(view.shape) > kept + 1 or view.shape[-1] >= 2 * _FOLD:
-        if view.shape[-1] >= 2 * _FOLD:
+    while len(view.shape) > kept + 1 or view.shape[-1] >= 2 * _PIECES[0]:
+        if view.shape[-1] >= 2 * _PIECES[0]:
             view = _in_pieces(view)
         shape = view.shape[:-1]
         if isinstance(view, Strided):
             folded = context.empty(shape, job.result)
-            _fold(context, job, view, folded)
+            _fold(context, job, view, folded, int64)
             view = Strided(folded, Selection.whole(shape))
         else:
             unfolded, view = view, np.empty(shape, job.result.bits)
-            _fold(context, job, unfolded, view)
-    _fold(context, job, view, output)
+            _fold(context, job, unfolded, view, int64)
+    _fold(context, job, view, output, int64)
