@@ -66,6 +66,45 @@ def test_one_product_and_an_addend_is_an_fma(device, fmt, rounding):
     assert_same_bits(actual, oracle.expected("fma", fmt, rounding))
 
 
+@pytest.mark.parametrize("name", ["bfloat16", "float32"])
+@pytest.mark.parametrize(("rows", "length"), [(300, 20), (40, 3000), (2, 300_000)])
+def test_a_few_rows_that_float64_gets_wrong(device, name, rows, length):
+    """Among ordinary rows, ties that a lost term breaks, and terms that swamp the others."""
+    fmt, x = format_of(name), normal(name, rows, length)
+    half = 2.0**-fmt.precision
+    traps = [(1, half, 2.0**-90), (-1, -3 * half, 2.0**-90), (2.0**60, 3, -(2.0**60))]
+    for row, terms in zip(x[1::12], traps * rows):
+        row[:] = 0
+        row[[0, length // 2, -1]] = terms
+    exact = []  # in two words, which is enough for these rows
+    for row in oracle.doubles(x).tolist():
+        nearest = math.fsum(row)
+        exact.append(Fraction(nearest) + Fraction(math.fsum([*row, -nearest])))
+    ones = np.ones((length, 24 if rows > 2 else 1), name)
+    for rounding in ("nearest_even", "up"):
+        expected, options = oracle.rounded(exact, fmt, rounding), {"rounding": rounding}
+        assert_same_bits(gpufma.sum(x, axis=1, device=device, **options), expected)
+        assert_same_bits(gpufma.sum(x.T.copy(), axis=0, device=device, **options), expected)
+        assert_same_bits(gpufma.matmul(x, ones, device=device, **options)[:, -1], expected)
+
+
+@pytest.mark.parametrize("rounding", oracle.MODES)
+@pytest.mark.parametrize("length", [3, 40, 1500])
+def test_short_vectors_with_no_device_named(fmt, length, rounding):
+    x, y = ill_conditioned(fmt, 8, length, seed=1)
+    x[0], y[0] = normal(fmt.dtype, 2, length)
+    sums = rounded_sums(as_fractions(x), fmt, rounding)
+    dots = rounded_sums(as_fractions(x) * as_fractions(y), fmt, rounding)
+    for a, b, total, dot in zip(x, y, sums, dots):
+        assert_same_bits(gpufma.sum(a[::-1], rounding=rounding), total)
+        for function in (gpufma.dot, gpufma.vecdot, gpufma.matmul):
+            assert_same_bits(function(a, b, rounding=rounding), dot)
+    for term in (-0.0, 0.0, np.inf, np.nan):
+        same = np.full(length, term, fmt.dtype)
+        assert_same_bits(gpufma.sum(same, rounding=rounding), same[0])
+        assert_same_bits(gpufma.dot(same, abs(same), rounding=rounding), same[0])
+
+
 def test_specials_zeros_and_ties_in_long_rows(device):
     tiny, big = 5e-324, 1.7e308
     rows = {
@@ -218,6 +257,19 @@ def test_extremes_order_zeros_and_propagate_nan(device, fmt):
         long = np.zeros(20_001, fmt.dtype)
         long[place] = 3
         assert gpufma.max(long, device=device) == 3
+
+
+@pytest.mark.parametrize("shape", [(1,), (101,), (129,), (4099,), (7, 48), (3, 1040)])
+def test_extremes_read_every_lane_and_no_padding(device, fmt, shape):
+    """The winner takes each place in turn, and the zeros after a row would beat it."""
+    for place in {*range(min(shape[-1], 17)), shape[-1] - 1}:
+        x = np.full(shape, -2, fmt.dtype)
+        x[..., place] = -1
+        resident, winners = gpufma.asarray(x, device=device), x[..., place]
+        assert_same_bits(gpufma.max(resident, axis=-1), winners)
+        assert_same_bits(gpufma.min(-resident, axis=-1), -winners)
+        assert np.all(np.asarray(gpufma.any(resident == -1, axis=-1)))
+        assert np.all(np.asarray(gpufma.all(resident < 0, axis=-1)))
 
 
 @pytest.mark.parametrize("shape", [(30_011,), (9001, 3), (3, 9001), (170, 180)])

@@ -10,21 +10,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufma import routing
+from gpufma import blocks, routing
 from gpufma.array import call, indexing, operations
 from gpufma.array.array import Array
 from gpufma.array.call import DeviceSpec, Operands
 from gpufma.array.contraction import Contraction, aligned
 from gpufma.array.operands import is_lazy
 from gpufma.device import Device
-from gpufma.formats import Format, Rounding, Shape, Type, format_of, promote, require_format
-from gpufma.host import costs
+from gpufma.formats import (
+    Format,
+    Rounding,
+    Shape,
+    Type,
+    as_bits,
+    find_type,
+    format_of,
+    parse_rounding,
+    promote,
+    require_format,
+)
+from gpufma.host import costs, reduction
 from gpufma.program.reduction import Extreme, Sum
 from gpufma.program.scalars import Use, scalar_bits
 from gpufma.program.structure import Pair, PairType, leaves, pair_type
 from gpufma.program.tracing import current, no_reductions
 from gpufma.runtime.resident import Resident, Strided
 from gpufma.selection import get_device
+
+_SHORT = 1 << 15
 
 
 class Word(NamedTuple):
@@ -111,6 +124,23 @@ def run(
     if output.size:
         on_numpy(job, views, found.kept, device, lambda place: place.reduce(job, views, output))
     return output.reshape(found.result_shape).view(job.result.dtype)[()]
+
+
+def of_short_vectors(factors: Sequence[Any], rounding: str) -> Any:
+    """The commonest small sum or dot product, without the general path's costs; None for others."""
+    first = factors[0]
+    if type(first) is not np.ndarray or first.ndim != 1 or not 0 < len(first) <= _SHORT:
+        return None
+    last, fmt = factors[-1], find_type(first.dtype)
+    alike = type(last) is np.ndarray and (last.shape, last.dtype) == (first.shape, first.dtype)
+    if not alike or not isinstance(fmt, Format) or current.trace is not None:
+        return None
+    count = len(factors)
+    job = Sum((fmt,) * count, (tuple(range(count)),), 0, fmt, parse_rounding(rounding))
+    if not routing.stays_on_host(costs.reduction_passes(job, len(first))):
+        return None
+    vectors = [blocks.packed(as_bits(x, fmt)) for x in factors]
+    return reduction.sum_of_vectors(job, vectors).view(fmt.dtype)[0]
 
 
 def _addend_words(

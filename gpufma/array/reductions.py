@@ -33,6 +33,9 @@ def sum(
     device: DeviceSpec = None,
 ) -> Any:
     """The exact sum, rounded once to `dtype`, which is by default that of `x`."""
+    plain = axis is None and not keepdims and dtype is None and device is None
+    if plain and (short := reducing.of_short_vectors([x], rounding)) is not None:
+        return short
     argument = Argument("sum", x)
     found = _over_axes(argument, axis, keepdims)
     return reducing.exact_sum([argument], None, found, dtype, parse_rounding(rounding), device)
@@ -48,6 +51,9 @@ def _products(
     device: DeviceSpec,
     *options: Any,
 ) -> Any:
+    plain = add is None and dtype is None and device is None and options in ((), (-1, False))
+    if plain and (short := reducing.of_short_vectors([x, y], rounding)) is not None:
+        return short
     factors = [Argument(name, x), Argument(name, y)]
     found = getattr(contraction, name)([factor.shape for factor in factors], *options)
     addend = None if add is None else Argument(name, add)

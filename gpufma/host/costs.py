@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from gpufma.formats import FLOAT32, FLOAT64, Bits, Rounding
+from gpufma.host import estimates
 from gpufma.program.graph import LEAVES, ROUNDED, Node, Program
 from gpufma.program.reduction import Extreme, Sum
 
@@ -50,5 +51,7 @@ def passes(program: Program, inputs: Sequence[Bits], elements: int) -> int:
 def reduction_passes(job: Sum | Extreme, terms: int) -> int:
     if isinstance(job, Extreme):
         return terms
+    if estimates.applies(job, terms):
+        return terms * len(job.terms) * 4
     needs_two_prod = len(job.terms[0]) == 2 and FLOAT64 in job.operands[: job.varying]
     return terms * len(job.terms) * (50 if needs_two_prod else 14)

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpufma import blocks
-from gpufma.formats import Bits, Format
+from gpufma.formats import Bits
 from gpufma.host import floating
+from gpufma.host.accumulator import Factor
 from gpufma.program.reduction import MINUS, PLUS, Partial, Sum
 
 SIDE, DEPTH = 256, 2048  # of a tile
@@ -47,13 +48,20 @@ def _slices(values: Bits) -> dict[int, Bits] | None:
     return None
 
 
+def widened(first: Factor, second: Factor) -> tuple[Bits, Bits]:
+    """The matrices behind two views with axes (row, column, term)."""
+    return (
+        floating.widen(blocks.packed(first[0][:, 0]), first[1]),
+        floating.widen(blocks.packed(second[0][0].T), second[1]),
+    )
+
+
 @np.errstate(all="ignore")
-def tile_product(first: tuple[Bits, Format], second: tuple[Bits, Format]) -> Partial | None:
+def tile_product(first: Factor, second: Factor) -> Partial | None:
     """Of two views with axes (row, column, term); None where slices cannot do it."""
     if not floating.is_ieee():
         return None
-    left = floating.widen(blocks.packed(first[0][:, 0]), first[1])
-    right = floating.widen(blocks.packed(second[0][0].T), second[1])
+    left, right = widened(first, second)
     left_slices, right_slices = _slices(left), _slices(right)
     if left_slices is None or right_slices is None:
         return None

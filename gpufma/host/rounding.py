@@ -9,6 +9,9 @@ import numpy as np
 from gpufma.formats import FLOAT64, Bits, Format, Rounding
 from gpufma.host import floating, integer
 from gpufma.program.reduction import MINUS, MINUS_INFINITY, NAN, PLUS, PLUS_INFINITY, Partial
+from gpufma.program.scalars import round_ratio
+
+_FEW = 16  # sums that Python rounds sooner than NumPy starts its passes
 
 
 def _carry(digits: Bits) -> None:
@@ -62,9 +65,27 @@ def _by_floats(partial: Partial, fmt: Format, mode: Rounding) -> tuple[Bits, Bit
     return bits, zero
 
 
-@np.errstate(all="ignore")
+def _one_by_one(partial: Partial, fmt: Format) -> Bits | None:
+    """To nearest, in Python's integers. None if a sum is zero or not finite."""
+    found = []
+    for digits, flags in zip(partial.digits.T.tolist(), partial.flags.tolist()):
+        total = sum([digit << 32 * k for k, digit in enumerate(digits)])
+        if not total or flags & (NAN | PLUS_INFINITY | MINUS_INFINITY):
+            return None
+        shift = 32 * partial.base
+        found.append(round_ratio(total << max(shift, 0), 1 << max(-shift, 0), fmt)[0])
+    return np.array(found, fmt.bits)
+
+
 def round_partial(partial: Partial, fmt: Format, mode: Rounding) -> Bits:
     """The bits of each sum, rounded once."""
+    few = len(partial.flags) <= _FEW and mode == Rounding.NEAREST_EVEN
+    bits = _one_by_one(partial, fmt) if few else None
+    return _all_at_once(partial, fmt, mode) if bits is None else bits
+
+
+@np.errstate(all="ignore")
+def _all_at_once(partial: Partial, fmt: Format, mode: Rounding) -> Bits:
     bits, zero = _by_floats(partial, fmt, mode) or _by_integers(partial, fmt, mode)
     flags = partial.flags
     if zero.any():

@@ -41,8 +41,13 @@ def to_fraction(bits: int, fmt: Format) -> Fraction:
 
 def round_fraction(value: Fraction | int, fmt: Format) -> tuple[int, bool]:
     """The bits nearest to `value`, ties to even, and whether they are exact."""
-    sign = fmt.sign if value.numerator < 0 else 0
-    numerator, denominator = abs(value.numerator) << -fmt.least_exponent, value.denominator
+    return round_ratio(value.numerator, value.denominator, fmt)
+
+
+def round_ratio(numerator: int, denominator: int, fmt: Format) -> tuple[int, bool]:
+    """As `round_fraction`, without the cost of lowest terms. The denominator is positive."""
+    sign = fmt.sign if numerator < 0 else 0
+    numerator = abs(numerator) << -fmt.least_exponent
     dropped = max((numerator // denominator).bit_length() - fmt.precision, 0)
     unit = denominator << dropped
     significand, rest = divmod(numerator, unit)
