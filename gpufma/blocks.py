@@ -88,10 +88,15 @@ def unexpanded(array: Bits) -> Bits:
     return array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
 
 
-def packed(array: Bits) -> Bits:
-    """`array` as contiguous, aligned, native-endian memory; a copy only if it is not."""
+def is_packed(array: Bits) -> bool:
+    """Whether `array` is contiguous, aligned and native-endian."""
     flags = array.flags
-    if flags.c_contiguous and flags.aligned and array.dtype.isnative:
+    return flags.c_contiguous and flags.aligned and array.dtype.isnative
+
+
+def packed(array: Bits) -> Bits:
+    """A copy only if `array` is not packed."""
+    if is_packed(array):
         return array
     return array.astype(array.dtype.newbyteorder("="), order="C")
 

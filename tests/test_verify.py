@@ -21,7 +21,7 @@ def test_the_sweep(gpufma_device):
 def test_the_sweep_finds_a_fault(monkeypatch):
     monkeypatch.setattr(floating, "_to_odd", lambda rounded, error: rounded)
     output = command("verify --device host --dtype float32 --count 2000 --seed 3", 1)
-    assert output.startswith("float32 fma nearest_even: 0x") and ", expected 0x" in output
+    assert output.startswith("float32 fma ") and ", expected 0x" in output
 
 
 @pytest.mark.parametrize(

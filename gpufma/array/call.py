@@ -259,23 +259,31 @@ def store(result: Array, target: Any) -> None:
         result.device.download(result.data, as_bits(np.asarray(target), result.type))
 
 
-def _run_short_vectors(traced: Traced, operands: Operands) -> Any:
+@lru_cache(maxsize=256)
+def _straight_passes(program: Program, size: int) -> int:
+    return costs.passes(program, (), size)
+
+
+def _run_short(traced: Traced, operands: Operands) -> Any:
     """The commonest small call, without the general path's costs; None for any other."""
     program, shapes = traced.program, operands.shapes
-    if not traced.is_plain or len(shapes[0]) != 1 or shapes.count(shapes[0]) != len(shapes):
+    if not traced.is_plain or not shapes[0] or shapes.count(shapes[0]) != len(shapes):
         return None
-    size = shapes[0][0]
-    if not 0 < size <= _SHORT or not routing.stays_on_host(costs.passes(program, (), size)):
+    size = math.prod(shapes[0])
+    if not 0 < size <= _SHORT or not routing.stays_on_host(_straight_passes(program, size)):
         return None
-    vectors = [blocks.packed(operands.values[source.position]) for source in traced.feeds]
-    return elementwise.evaluate(program, vectors)[0].view(traced.result.dtype)
+    inputs = feed(traced, operands.values)
+    if not all(map(blocks.is_packed, inputs)):
+        return None
+    result = elementwise.evaluate(program, [x.ravel() for x in inputs])[0].view(traced.result.dtype)
+    return result if len(shapes[0]) == 1 else result.reshape(shapes[0])
 
 
 def run(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
     if operands.lazy:
         return lazily().elementwise(traced, operands, out, spec)
     if out is None and spec is None and not operands.arrays:
-        result = _run_short_vectors(traced, operands)
+        result = _run_short(traced, operands)
         if result is not None:
             return result
     program, shape = traced.program, broadcast(operands.shapes)

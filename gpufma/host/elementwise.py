@@ -48,23 +48,27 @@ def _function(program: Program, k: int, ieee: bool) -> Callable[..., Bits]:
         operation = exact.OPERATIONS[node.op]
         return lambda *x: operation(*x, source)
     fmt, mode = require_format(node.type), Rounding(node.attr)
-    function: Callable[..., Bits]
     if node.op == "convert":
-        function = _converter(source, fmt, mode, ieee)
-    else:
-        fast = floating.arithmetic(node.op, fmt, mode) if ieee else None
-        function = fast or integer.arithmetic(node.op, fmt, mode)
-    if not ieee or k not in program.nan_visible:
-        return function
-    return lambda *x: floating.canonical(function(*x), fmt)
+        return _converter(source, fmt, mode, ieee)
+    fast = floating.arithmetic(node.op, fmt, mode) if ieee else None
+    return fast or integer.arithmetic(node.op, fmt, mode)
 
 
 def _operation_step(program: Program, k: int, ieee: bool) -> Step:
-    function, args = _function(program, k, ieee), program.nodes[k].args
-    dead = [arg for arg in args if program.last_use[arg] == k]
+    node = program.nodes[k]
+    fmt: Any = node.type
+    on_floats = ieee and node.op in ROUNDED
+    in_place = floating.in_place(node.op, fmt, Rounding(node.attr)) if on_floats else None
+    function = in_place or _function(program, k, ieee)
+    # The last slot is the room for the program's result, and the one before it stays None.
+    last = k == program.outputs[0] == len(program.nodes) - 1 and len(program.outputs) == 1
+    args = node.args if in_place is None else (*node.args, -1 if last else -2)
+    canonical = on_floats and k in program.nan_visible
+    dead = [arg for arg in node.args if program.last_use[arg] == k]
 
     def step(values: list[Any]) -> None:
-        values[k] = function(*[values[arg] for arg in args])
+        result = function(*[values[arg] for arg in args])
+        values[k] = floating.canonical(result, fmt) if canonical else result
         for arg in dead:
             values[arg] = None
 
@@ -113,10 +117,14 @@ def _flat(array: Bits, shape: tuple[int, ...]) -> Bits:
 
 
 @np.errstate(all="ignore")
-def evaluate(program: Program, vectors: list[Bits], integers_only: bool = False) -> list[Bits]:
-    """Of packed vectors of one length or of length 1. A result may be an input or a constant."""
+def evaluate(
+    program: Program, vectors: list[Bits], integers_only: bool = False, room: Bits | None = None
+) -> list[Bits]:
+    """Of packed vectors of one length or of length 1. A result may be an input or a constant, or
+    lie in `room`, a packed vector which is written only after the inputs are read.
+    """
     slots, steps = _evaluator(program, floating.is_ieee() and not integers_only)
-    values = vectors + slots
+    values: list[Any] = [*vectors, *slots, None, room]
     for step in steps:
         step(values)
     return [values[k] for k in program.outputs]
@@ -127,13 +135,14 @@ def _run_block(
 ) -> None:
     shape = outputs[0].shape
     vectors = [_flat(x, x.shape if k in program.tables else shape) for k, x in enumerate(inputs)]
-    results = evaluate(program, vectors, integers_only)
+    room = outputs[0].reshape(-1) if blocks.is_packed(outputs[0]) else None
+    results = evaluate(program, vectors, integers_only, room)
     if len(outputs) > 1:  # a result may be an input that another output is about to overwrite
         results = [
             x.copy() if any(np.may_share_memory(x, y) for y in inputs) else x for x in results
         ]
     for result, output in zip(results, outputs):
-        output[...] = (
+        output[...] = (  # which costs nothing if the result lies there
             result if len(shape) == 1 else result.reshape(shape if len(result) > 1 else ())
         )
 

@@ -132,9 +132,9 @@ def two_prod(x: Bits, y: Bits) -> tuple[Bits, Bits]:
         a, b = (
             v if v.size in (1, product.size) else np.broadcast_to(v, product.shape) for v in (x, y)
         )
-        bits = multiplier.fma(a.ravel(), b.ravel(), -product.ravel(), product.size)
-        if bits is not None:
-            return product, bits.view(_F64).reshape(product.shape)
+        error = -product.ravel()
+        if multiplier.fma(a.ravel(), b.ravel(), error, error.view(np.uint64)):
+            return product, error.reshape(product.shape)
     (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)  # Dekker's product
     error = x_high * y_high
     error -= product
@@ -238,17 +238,24 @@ def _fma_float32(a: Bits, b: Bits, c: Bits) -> Bits:
     return result.view(FLOAT32.bits)
 
 
-def _fma_to_nearest(fmt: Format) -> Callable[[Bits, Bits, Bits], Bits]:
-    """For float32 and float64."""
-    unfused = _fma_float32 if fmt is FLOAT32 else partial(_fma_float64, mode=Rounding.NEAREST_EVEN)
-    multiplier, dtype = fused.multiplier(fmt), fmt.dtype
-    if multiplier is None:
-        return unfused
+def in_place(op: str, fmt: Format, mode: Rounding) -> Callable[..., Bits] | None:
+    """For what the processor does in one step: a function of the operands, and of room for the
+    result or None. That room may be an operand, and need not be used.
+    """
+    if mode != Rounding.NEAREST_EVEN or fmt.width == 16 or op not in ("fma", *UFUNCS):
+        return None
+    dtype, bits = fmt.dtype, fmt.bits
+    if op != "fma":
+        ufunc = UFUNCS[op]
+        return lambda *x: ufunc(*[v if v is None else v.view(dtype) for v in x]).view(bits)
+    unfused = _fma_float32 if fmt is FLOAT32 else partial(_fma_float64, mode=mode)
+    multiplier = fused.multiplier(fmt)
 
-    def fma(a: Bits, b: Bits, c: Bits) -> Bits:
-        size = max(len(a), len(b), len(c))
-        bits = multiplier.fma(a.view(dtype), b.view(dtype), c.view(dtype), size)
-        return unfused(a, b, c) if bits is None else bits
+    def fma(a: Bits, b: Bits, c: Bits, out: Bits | None) -> Bits:
+        out = np.empty(max(len(a), len(b), len(c)), bits) if out is None else out
+        if multiplier and multiplier.fma(a.view(dtype), b.view(dtype), c.view(dtype), out):
+            return out
+        return unfused(a, b, c)
 
     return fma
 
@@ -261,17 +268,13 @@ def exactly(op: str, fmt: Format) -> Callable[..., Bits]:
 
 
 def arithmetic(op: str, fmt: Format, mode: Rounding) -> Callable[..., Bits] | None:
-    """The function for one operation, or None where only integers will do."""
+    """For an operation that `in_place` lacks; None where only integers will do."""
     nearest = mode == Rounding.NEAREST_EVEN
     if op == "fma":
-        if nearest and fmt.width > 16:
-            return _fma_to_nearest(fmt)
         if fmt is FLOAT64:
             return lambda a, b, c: _fma_float64(a, b, c, mode)
         return lambda a, b, c: _fma_to_odd(a, b, c, fmt, mode)
     ufunc = UFUNCS[op]
-    if nearest and fmt.width > 16:
-        return lambda *x: ufunc(*[bits.view(fmt.dtype) for bits in x]).view(fmt.bits)
     if fmt is FLOAT64:
         return integer.from_fma(op, lambda a, b, c: _fma_float64(a, b, c, mode), fmt, mode)
     if op == "add" and not nearest:

@@ -149,13 +149,13 @@ class Traced:
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether it makes one new array, with no loop, from float arrays and nothing else."""
+        """Whether it makes one new array, with no loop, from float arrays and scalars alone."""
         program = self.program
         return (
             isinstance(self.result, Type)
             and program.nodes[program.outputs[0]].op not in LEAVES
             and not program.loops
-            and {feed.origin for feed in self.feeds} == {"array"}
+            and any(feed.origin == "array" for feed in self.feeds)
             and all(isinstance(node.type, Format) and node.op == "input" for node in program.inputs)
         )
 
