@@ -10,10 +10,10 @@ from gpufma.formats import MASK, Type
 
 
 def _pick(choices: Sequence[str], index: str) -> str:
-    """One of a power-of-two number of expressions. Indexing would move them to memory."""
+    """One of several expressions. Indexing would move them to memory."""
     if len(choices) == 1:
         return choices[0]
-    half = len(choices) // 2
+    half = 1 << (len(choices) - 1).bit_length() - 1
     lower, upper = _pick(choices[:half], index), _pick(choices[half:], index)
     return f"select({lower}, {upper}, ({index} & {half}u) != 0u)"
 

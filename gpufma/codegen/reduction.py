@@ -67,14 +67,16 @@ def _geometry(operands: int, rank: int) -> list[str]:
 
 
 @cache
-def sum_shader(job: Sum, stage: str, rank: int = 0, lanes: int = 1, int64: bool = False) -> Shader:
-    """With 4 `lanes`, each varying operand has its terms side by side, from a multiple of 4."""
+def sum_shader(
+    job: Sum, stage: str, rank: int = 0, lanes: int = 1, packed: bool = False, int64: bool = False
+) -> Shader:
+    """Terms come `lanes` at a time; if `packed`, side by side, from a multiple of `lanes`."""
     grid = grid_of(job)
     operands = [
         Operand(
             name,
             fmt,
-            "dense" if lanes > 1 and k < job.varying else "strided",
+            "dense" if packed and k < job.varying else "strided",
             lanes,
             name,
             int64=int64,

@@ -73,13 +73,15 @@ class Summation:
         job, rows = self._job, math.prod(tile.rows)
         varying = tile.selections[: job.varying]
         in_line = all(s.strides[-1] == 1 for s in varying)
-        lanes = tile.lanes(4 if len(job.terms) == 1 else 1, job.varying)
+        lanes = 4 if len(job.terms) == 1 else 1
+        packed = lanes > 1 and tile.in_packets(lanes, job.varying)
+        lanes = lanes if packed else min(lanes, tile.length)
         weave, share, tasks = 1, 0, rows
         if stage == "segment":
             weave, share = _WEAVE if in_line else 1, _SEGMENT // lanes
             tasks = rows * weave * -(-tile.length // (_SEGMENT * weave))
         invocations = -(-tasks // _SHORT_ROWS_EACH) if tile.length <= _SHORT_ROW else tasks
-        shader = sum_shader(job, stage, len(tile.rows), lanes, self._int64 and lanes > 1)
+        shader = sum_shader(job, stage, len(tile.rows), lanes, packed, self._int64 and packed)
         parameters = [
             invocations,
             tasks,
@@ -202,7 +204,8 @@ def _fold(context: Context, job: Extreme, view: View, output: Resident | Bits, i
     def launch(target: Target, tile: tiles.Tile) -> None:
         count = math.prod(tile.rows)
         parameters = [count, count, count, length, 1, 0, 0, target[1], *tile.geometry()]
-        lanes = tile.lanes(max(16 // job.result.itemsize, 4), 1)
+        lanes = max(16 // job.result.itemsize, 4)
+        lanes = lanes if tile.in_packets(lanes, 1) else 1
         pipeline = context.pipeline(extreme_shader(job, len(tile.rows), lanes, int64))
         context.dispatch(
             pipeline, parameters, [*tile.windows, target[0]], count, 40 * count * length

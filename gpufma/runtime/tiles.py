@@ -72,13 +72,12 @@ class Tile(NamedTuple):
     def rows(self) -> Shape:
         return self.selections[0].shape[:-1]
 
-    def lanes(self, wanted: int, operands: int) -> int:
-        """`wanted` if the first `operands` can be read in packets of so many terms; else 1."""
-        packed = all(
-            strides[-1] == 1 and not any(n % wanted for n in (offset, *strides[:-1]))
+    def in_packets(self, lanes: int, operands: int) -> bool:
+        """Whether the first `operands` can be read in aligned packets of `lanes` terms."""
+        return not self.foreign and all(
+            strides[-1] == 1 and not any(n % lanes for n in (offset, *strides[:-1]))
             for offset, _, strides in self.selections[:operands]
         )
-        return wanted if packed and not self.foreign else 1
 
     def geometry(self) -> list[int]:
         words = list(self.rows)

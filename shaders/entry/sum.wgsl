@@ -195,14 +195,17 @@ struct Share {
     for (var n = 0u; {{ "(n < share.count) & !missed" if unrolled else "n < share.count" }}; n++) {
         let at = share.first + n * params.weave;
 {% for operand in varying %}
-{% if lanes > 1 %}
+{% if operand.in_packets %}
         let {{ operand.name }}_at = share.{{ operand.name }} / {{ lanes }}u + at;
 {% for k in range(operand.vectors) %}
         let {{ operand.name }}_packet{{ k }} = {{ operand.load(k, operand.name ~ "_at") }};
 {% endfor %}
 {% else %}
-        let {{ operand.name }}_at = share.{{ operand.name }} + at * params.{{ operand.name }}_step;
-        let {{ operand.name }}_0 = {{ elements.load(operand.name, operand.type, operand.name ~ "_at") }};
+{% for lane in range(lanes) %}
+{% set index = "%s_at%d" % (operand.name, lane) %}
+        let {{ index }} = share.{{ operand.name }} + min(at * {{ lanes }}u + {{ lane }}u, params.length - 1u) * params.{{ operand.name }}_step;
+        let {{ operand.name }}_{{ lane }} = {{ elements.load(operand.name, operand.type, index) }};
+{% endfor %}
 {% endif %}
 {% endfor %}
 {% for lane in (range(lanes) if unrolled or lanes == 1 else [none]) %}
