@@ -56,6 +56,13 @@ def fma(table, device):
         lambda: (a.astype("f8") * b + c).astype("f4"),
         1.5,
     )
+    for name in ("float32", "float64"):
+        x = singles.astype(name)
+        table.speedup(
+            f"{name} on the host / NumPy's inexact a*b+c",
+            partial(gpufma.fma, *x, device="host"),
+            lambda x=x: x[0] * x[1] + x[2],
+        )
 
 
 COEFFICIENTS = [(-1) ** k / (k + 1.5) for k in range(17)]

@@ -1,6 +1,5 @@
 """Beside CuPy, PyTorch and JAX on a real GPU, with their wrong bits counted too."""
 
-import importlib
 from functools import partial
 
 import numpy as np
@@ -30,13 +29,6 @@ _CUDA_FMA = {
         "fma(__longlong_as_double(a), __longlong_as_double(b), __longlong_as_double(c)))",
     ),
 }
-
-
-def _peer(table, name):
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        table.skip(f"comparisons with {name}", "it is not installed")
 
 
 def _tiled(fmt, seed):
@@ -120,14 +112,14 @@ def _beside_cupy(table, device, cupy):
 def _beside_frameworks(table, device):
     values = [_tiled(FORMATS["float32"], seed) for seed in range(3)]
     ours = finished(device, gpufma.fma, *(gpufma.asarray(v, device=device) for v in values))
-    if torch := _peer(table, "torch"):
+    if torch := table.peer("torch"):
         a, b, c = (torch.from_numpy(v).cuda() for v in values)
         table.speedup(
             "float32 fma on 1 GiB / PyTorch's addcmul",
             ours,
             finished(torch.cuda, torch.addcmul, c, a, b),
         )
-    if jax := _peer(table, "jax"):
+    if jax := table.peer("jax"):
         jitted, x = jax.jit(lambda a, b, c: a * b + c), list(map(jax.device_put, values))
         table.speedup(
             f"float32 fma on 1 GiB / JAX's a*b+c on its {jax.default_backend()}",
@@ -139,18 +131,18 @@ def _beside_frameworks(table, device):
 def wrong_bits(table, device):
     """The share of hard cases, NaN aside, on which each library's a*b+c is not the exact one."""
     peers = {"NumPy": lambda a, b, c: a * b + c}
-    if device.kind == "gpu" and (cupy := _peer(table, "cupy")):
+    if device.kind == "gpu" and (cupy := table.peer("cupy")):
         peers["CuPy"] = lambda *x: _cuda_fma(cupy, FORMATS[x[0].dtype.name])(
             *(cupy.asarray(v.view(f"u{v.itemsize}")) for v in x)
         ).get()
-    if device.kind == "gpu" and (torch := _peer(table, "torch")):
+    if device.kind == "gpu" and (torch := table.peer("torch")):
 
         def addcmul(*x):
             a, b, c = (torch.from_dlpack(gpufma.asarray(v, device="host")).cuda() for v in x)
             return np.asarray(gpufma.asarray(torch.addcmul(c, a, b).cpu(), device="host"))
 
         peers["PyTorch"] = addcmul
-    if jax := _peer(table, "jax"):
+    if jax := table.peer("jax"):
         jax.config.update("jax_enable_x64", True)
         peers["JAX"] = jax.jit(peers["NumPy"])
     peers["gpufma"] = partial(gpufma.fma, device=device)
@@ -168,22 +160,8 @@ def wrong_bits(table, device):
 def gpu(table, device):
     if device.kind != "gpu":
         return table.skip("the targets for a real GPU", f"{device.name} is a software renderer")
-    cupy = _peer(table, "cupy")
+    cupy = table.peer("cupy")
     _large_arrays(table, device, cupy)
     if cupy:
         _beside_cupy(table, device, cupy)
     _beside_frameworks(table, device)
-    if xsum := _peer(table, "xsum"):
-        doubles = normal(np.float64, N)
-
-        def exact_sum():
-            accumulator = xsum.xsum_large_accumulator()
-            xsum.xsum_add(accumulator, doubles)
-            return xsum.xsum_round(accumulator)
-
-        table.speedup(
-            "float64 sum / xsum",
-            finished(device, gpufma.sum, gpufma.asarray(doubles, device=device)),
-            exact_sum,
-            20,
-        )

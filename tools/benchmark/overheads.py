@@ -78,10 +78,8 @@ def _start_up(table, device):
 
 def _against_jax(table):
     case = "float32 on the host / JAX's emulation by splitting"
-    try:
-        import jax
-    except ImportError:
-        return table.skip(case, "JAX is not installed")
+    if not (jax := table.peer("jax")):
+        return
 
     def halves(x):
         scaled = x * 4097

@@ -16,11 +16,18 @@ SHAPES = {
 }
 
 
+def _xsum(xsum, values):
+    accumulator = xsum.xsum_large_accumulator()
+    xsum.xsum_add(accumulator, values)
+    return xsum.xsum_round(accumulator)
+
+
 def reductions(table, device):
     host = gpufma.get_device("host")
     x, y = normal(np.float32, 2, N)
     doubles = normal(np.float64, N)
     products = x.astype(np.float64) * y
+    xsum = table.peer("xsum")
     for place in (device, host):
         on = partial(gpufma.asarray, device=place)
         long_dot = finished(place, gpufma.dot, on(x), on(y))
@@ -40,6 +47,13 @@ def reductions(table, device):
             8 if place is device else 10,
             rounds=3,
         )
+        if xsum:
+            table.speedup(
+                f"float64 sum, {place.kind} / xsum",
+                long_sum,
+                partial(_xsum, xsum, doubles),
+                20 if place.kind == "gpu" else None,
+            )
         for label, (shape, axis) in SHAPES.items():
             a, b, c = (on(v[: math.prod(shape)].reshape(shape)) for v in (x, y, doubles))
             table.speedup(

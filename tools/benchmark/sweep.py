@@ -83,6 +83,13 @@ OTHERS = {
 }
 
 
+def _routing_loss(contenders, times):
+    """In a race of two, since above each side finds the caches as another one left them."""
+    faster = contenders[min(("host", "adapter"), key=times.get)]
+    default, best = race(contenders["default"], faster, seconds=0.05, rounds=5, warm_up=0)
+    return default / best
+
+
 @np.errstate(all="ignore")
 def operations(table, device):
     """Prints every time, then ranks the gaps."""
@@ -113,7 +120,7 @@ def operations(table, device):
                     flush=True,
                 )
                 gaps.append((times["default"] / times["NumPy"], case))
-                routing.append((times["default"] / min(times["host"], times["adapter"]), case))
+                routing.append((_routing_loss(contenders, times), case))
     for ratio, case in sorted(gaps, reverse=True)[:8]:
         table.add(f"{case}: default route / NumPy's inexact counterpart", ratio)
     for ratio, case in sorted(routing, reverse=True)[:8]:
@@ -139,6 +146,13 @@ def _plugged_in():
                 lambda *y: jitted(*y).block_until_ready(), *map(jax.numpy.asarray, x)
             ),
         )
+
+        def idle(x):
+            shape, result = jax.ShapeDtypeStruct(x[0].shape, x.dtype), x[0].copy()
+            call = jax.jit(partial(jax.pure_callback, lambda *_: result, shape))
+            return partial(lambda *y: call(*y).block_until_ready(), *map(jax.numpy.asarray, x))
+
+        yield "a JAX callback that does nothing", idle
     except ImportError:
         pass
     try:
@@ -228,7 +242,16 @@ def inputs(table, device):
         for name, (ours, _, arity) in table.chosen(
             {
                 k: known[k]
-                for k in ("fma", "divide", "two_sum", "Horner", "polyval", "sum", "vecdot")
+                for k in (
+                    "fma",
+                    "divide",
+                    "two_sum",
+                    "Horner",
+                    "polyval",
+                    "DoubleWord",
+                    "sum",
+                    "vecdot",
+                )
             }
         ):
             for route, (target, make) in routes.items():

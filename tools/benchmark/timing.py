@@ -1,5 +1,6 @@
 """Times contenders side by side, and prints each ratio beside its target."""
 
+import importlib
 import statistics
 import time
 from dataclasses import dataclass, field
@@ -85,6 +86,13 @@ class Table:
         """How many times as long `ours` takes."""
         own, other = race(ours, theirs, **options)
         self.add(case, own / other, target, True, f"{duration(own)} against {duration(other)}")
+
+    def peer(self, name):
+        """A library to compare with, or None."""
+        try:
+            return importlib.import_module(name)
+        except ImportError:
+            self.skip(f"comparisons with {name}", "it is not installed")
 
     def skip(self, case, reason):
         print(f"| {case:<68} | not measured: {reason}", flush=True)
