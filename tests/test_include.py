@@ -14,6 +14,7 @@ from support import ROOT, normal
 
 import gpufma
 from gpufma import DoubleWord
+from gpufma.codegen import library
 from gpufma.export.compute import compute_shader
 from gpufma.export.include import build
 from gpufma.testing import assert_same_bits
@@ -179,6 +180,9 @@ def test_in_chromium(tmp_path):
         DoubleWord, gpufma.rint, gpufma.floor, gpufma.fmin, dtype="f8", prefix="other"
     )
     everything += str(build([gpufma.fma_relu], "f2", prefix="half", variant="widened"))
+    # Only a driver that fuses and flushes gets this code by itself.
+    scaled = "fn rescaled(x: u32) -> u32 { return f32_scaled_fma(x, x, f32_scaled_add(x, x)); }"
+    everything += library.link(scaled, {}, prefix="scaled_")
     jobs.append({"code": gpufma.wgsl(gpufma.fma, dtype="f8") + everything + VERTEX_SHADER})
     (tmp_path / "jobs.json").write_text(json.dumps(jobs))
     shutil.copy(ROOT / "tests" / "browser.html", tmp_path)

@@ -36,12 +36,18 @@ fn root_with_bit(root: u32, bit: u32, x: u32) -> u32 {
     return select(root, root | bit, (root | bit) * (root | bit) <= x);
 }
 
-fn f64_from_bits(x: vec2<u32>) -> f64 { return bitcast<f64>((u64(x.y) << 32u) | u64(x.x)); }
+// To and from the adapter's own integer of that width.
+fn u64_joined(x: vec2<u32>) -> u64 { return (u64(x.y) << 32u) | u64(x.x); }
 
-fn f64_to_bits(x: f64) -> vec2<u32> {
-    let bits = bitcast<u64>(x);
-    return vec2(u32(bits), u32(bits >> 32u));
-}
+fn u64_split(x: u64) -> vec2<u32> { return vec2(u32(x), u32(x >> 32u)); }
+
+fn u32_joined(x: u32) -> u32 { return x; }
+
+fn u32_split(x: u32) -> u32 { return x; }
+
+fn f64_from_bits(x: vec2<u32>) -> f64 { return bitcast<f64>(u64_joined(x)); }
+
+fn f64_to_bits(x: f64) -> vec2<u32> { return u64_split(bitcast<u64>(x)); }
 
 fn f32_from_bits(x: u32) -> f32 { return bitcast<f32>(x); }
 

@@ -17,23 +17,22 @@
 {% macro shift(n) %}{{ bits(n * f.min_normal) }}{% endmacro %}
 {% set sign, magnitude = "~" ~ bits(f.magnitude), bits(f.magnitude) %}
 
-fn {{ t }}_joined(x: {{ B }}) -> {{ U }} { return bitcast<{{ U }}>({{ t }}_from_bits(x)); }
+fn {{ t }}_joined(x: {{ B }}) -> {{ U }} { return bitcast<{{ U }}>({{ I }}_joined(x)); }
 
-fn {{ t }}_split(x: {{ U }}) -> {{ B }} { return {{ t }}_to_bits(bitcast<{{ t }}>(x)); }
+fn {{ t }}_split(x: {{ U }}) -> {{ B }} { return {{ I }}_split(bitcast<{{ I }}>(x)); }
 
 fn {{ t }}_hidden(x: {{ U }}) -> {{ U }} { return x{{ " | %s(runtime_zero)" % U if barriers }}; }
 
-fn {{ t }}_sum_of(x: {{ U }}, y: {{ U }}) -> {{ U }} {
-    return {{ t }}_hidden(bitcast<{{ U }}>(bitcast<{{ t }}>(x) + bitcast<{{ t }}>(y)));
-}
+// These three have no barrier: their results meet integer comparisons, or are hidden before reuse.
+fn {{ t }}_sum_of(x: {{ U }}, y: {{ U }}) -> {{ U }} { return bitcast<{{ U }}>(bitcast<{{ t }}>(x) + bitcast<{{ t }}>(y)); }
 
 // Of magnitudes. A NaN could have any sign.
 fn {{ t }}_product_of(x: {{ U }}, y: {{ U }}) -> {{ U }} {
-    return {{ t }}_hidden(bitcast<{{ U }}>(bitcast<{{ t }}>(x) * bitcast<{{ t }}>(y))) & {{ magnitude }};
+    return bitcast<{{ U }}>(bitcast<{{ t }}>(x) * bitcast<{{ t }}>(y)) & {{ magnitude }};
 }
 
 fn {{ t }}_fma_of(x: {{ U }}, y: {{ U }}, z: {{ U }}) -> {{ U }} {
-    return {{ t }}_hidden(bitcast<{{ U }}>(fma(bitcast<{{ t }}>(x), bitcast<{{ t }}>(y), bitcast<{{ t }}>(z))));
+    return bitcast<{{ U }}>(fma(bitcast<{{ t }}>(x), bitcast<{{ t }}>(y), bitcast<{{ t }}>(z)));
 }
 
 // 2^K x, for a magnitude below 1. A subnormal gains a hidden bit here, which is taken off again.
@@ -52,10 +51,10 @@ fn {{ t }}_scaled_add(first: {{ B }}, second: {{ B }}) -> {{ B }} {
     let b = {{ t }}_joined(second);
     // Beside a larger term, a subnormal changes nothing, and the sum cannot be one.
     let low = max(a & {{ magnitude }}, b & {{ magnitude }}) < {{ power(p + 2) }};
-    let sum = {{ t }}_sum_of(
+    let sum = {{ t }}_hidden({{ t }}_sum_of(
         {{ t }}_hidden(select(a, {{ t }}_scaled_up(a & {{ magnitude }}) | (a & {{ sign }}), low)),
         {{ t }}_hidden(select(b, {{ t }}_scaled_up(b & {{ magnitude }}) | (b & {{ sign }}), low)),
-    );
+    ));
     return {{ t }}_split(select(sum, {{ t }}_scaled_down(sum & {{ magnitude }}) | (sum & {{ sign }}), low));
 }
 
@@ -81,7 +80,7 @@ fn {{ t }}_scaled_fma(first: {{ B }}, second: {{ B }}, third: {{ B }}) -> {{ B }
     let y = max(select(greater, {{ t }}_product_of(greater, {{ bits(f.one - K * f.min_normal) }}), small & !low), {{ power(0) }});
     let lifted = select(max(addend, {{ power(0) }}), {{ t }}_scaled_up(addend), low);
     let z = {{ t }}_hidden(select(lifted, addend, addend == {{ bits(0) }}) | (c & {{ sign }}));
-    let fused = {{ t }}_fma_of(x, y, z);
+    let fused = {{ t }}_hidden({{ t }}_fma_of(x, y, z));
     let size = fused & {{ magnitude }};
     // A product alone may still underflow, and a flush need not keep the sign.
     let result_sign = select(fused & {{ sign }}, product_sign, (addend == {{ bits(0) }}) & (lesser != {{ bits(0) }}));
@@ -90,7 +89,7 @@ fn {{ t }}_scaled_fma(first: {{ B }}, second: {{ B }}, third: {{ B }}) -> {{ B }
     // opposite to z, it adds to z exactly, unless z is so large that `fused` is on the grid already.
     let offset = select({{ power(K) }}, {{ power(K + 1) }}, result_sign == (c & {{ sign }}));
     let on_grid = addend > {{ power(p) }};
-    let offset_addend = {{ t }}_sum_of(select(z, fused, on_grid), offset | (~c & {{ sign }}));
+    let offset_addend = {{ t }}_hidden({{ t }}_sum_of(select(z, fused, on_grid), offset | (~c & {{ sign }})));
     let rounded = select({{ t }}_fma_of(x, y, offset_addend), offset_addend, on_grid) & {{ magnitude }};
     let subnormal = max(rounded, offset) - min(rounded, offset);
     return {{ t }}_split(select(size, select(size - {{ shift(K) }}, subnormal, size < {{ power(K) }}), low) | result_sign);
