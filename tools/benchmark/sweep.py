@@ -256,7 +256,7 @@ def inputs(table, device):
         ):
             for route, (target, make) in routes.items():
                 times = race(
-                    *(make(ours, x[:arity]) for x in classes.values()), seconds=0, rounds=2
+                    *(make(ours, x[:arity]) for x in classes.values()), seconds=0, rounds=3
                 )
                 ratio, worst = max(zip(np.divide(times, times[0]), classes))
                 table.add(
