@@ -17,7 +17,7 @@ from gpufma.selection import get_device
 Result = TypeVar("Result")
 
 _SECONDS_PER_PASS = 2.5e-10
-_ROUND_TRIP = 7e-4  # seconds that no call on an adapter beats
+_ROUND_TRIP = 5.5e-4  # seconds, which no call on an adapter beats by much
 _LONG = 1.0  # seconds, about what opening an adapter takes
 _TRIALS = 2  # the first call on a device also prepares the program
 
