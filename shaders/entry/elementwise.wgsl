@@ -59,6 +59,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endfor %}
 {% if careful %}
     if {{ "risk" if fast else "true" }} {
+{% if uses_hardware %}
+        // Another zero, so that no value of the fast code stays in a register for use here.
+        runtime_zero = params.zero & ~packet;
+{% endif %}
 {% set together = careful.results[0] | length %}
         // An opaque bound keeps the loop from being unrolled.
         for (var turn = 0u; turn < {{ lanes // together }}u{{ " + zero" if together < lanes }}; turn++) {
