@@ -273,9 +273,10 @@ def _run_short(traced: Traced, operands: Operands) -> Any:
     if not 0 < size <= _SHORT or not routing.stays_on_host(_straight_passes(program, size)):
         return None
     inputs = feed(traced, operands.values)
-    if not all(map(blocks.is_packed, inputs)):
-        return None
-    result = elementwise.evaluate(program, [x.ravel() for x in inputs])[0].view(traced.result.dtype)
+    if len(shapes[0]) > 1 and not all(map(blocks.is_packed, inputs)):
+        return None  # the result takes its order in memory from them
+    vectors = [blocks.packed(x).ravel() for x in inputs]
+    result = elementwise.evaluate(program, vectors)[0].view(traced.result.dtype)
     return result if len(shapes[0]) == 1 else result.reshape(shapes[0])
 
 

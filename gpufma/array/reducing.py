@@ -37,7 +37,7 @@ from gpufma.program.tracing import current, no_reductions
 from gpufma.runtime.resident import Resident, Strided
 from gpufma.selection import get_device
 
-_SHORT = 1 << 15
+_SHORT = 1 << 15  # terms; they must fit one tile of the host
 
 
 class Word(NamedTuple):

@@ -46,8 +46,8 @@ def _careful(
     # Lanes that are taken together overlap in time. Adapters without u64 get the least code:
     # SwiftShader compiles it slowly, and pays for one turn even where there is no risk.
     together, limit = (4, _INLINE_LIMIT) if plans else (2, 4_500) if int64 else (1, _SHORT)
-    together = min(together, lanes)
-    while together * instructions(program, plans) > limit:
+    together, size = min(together, lanes), instructions(program, plans)
+    while together * size > limit:
         together //= 2
     if together:
         return inline(program, plans, together, load), None
@@ -113,7 +113,7 @@ def kernel_shader(
     if inlined:
         fast, results = inline(program, plans, lanes, lambda k, lane: inputs[k].lane(lane))
         for output, values in zip(outputs, results):
-            output.words = output.packed(values)
+            output.pack(values)
     careful, steps = None, None
     if not inlined or any(plans[fmt].guards for fmt in hardware):
         careful, steps = _careful(program, plans if inlined else {}, inputs, lanes, int64)

@@ -96,15 +96,16 @@ class Operand:
     def _bits(self, value: str) -> str:
         return f"u32({value})" if self.type is MASK else value
 
-    def packed(self, values: Sequence[str]) -> list[str]:
-        """An output's words, from one value for each lane."""
+    def pack(self, values: Sequence[str]) -> None:
+        """Start an output's words from one value for each lane."""
         if self.width == 64:
-            return [f"{value}.{component}" for value in values for component in "xy"]
+            self.words = [f"{value}.{component}" for value in values for component in "xy"]
+            return
         fields = [
             f"({self._bits(value)} << {lane % self.per_word * self.width}u)"
             for lane, value in enumerate(values)
         ]
-        return [
+        self.words = [
             " | ".join(fields[k : k + self.per_word]) for k in range(0, self.lanes, self.per_word)
         ]
 

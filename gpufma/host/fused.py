@@ -14,14 +14,13 @@ import numpy as np
 
 from gpufma.formats import Bits, Format
 
-_multiply = np.multiply
+_multiply = np.multiply  # tests put an unfused one here
 
 
 class _Factors:
     """Room for the two complex factors, with the canary's place before the others."""
 
     def __init__(self, dtype: np.dtype[np.complexfloating], size: int, canary: float) -> None:
-        self.size = size
         self.left, self.right = np.empty(size + 1, dtype), np.full(size + 1, -1j, dtype)
         self.right.real[0] = canary
         self.a, self.b, self.c = self.left[1:], self.right.real[1:], self.left.imag[1:]
@@ -44,7 +43,7 @@ class Multiplier:
 
     def _room(self, size: int) -> _Factors:
         try:
-            if (found := self._idle.pop()).size >= size:
+            if len((found := self._idle.pop()).a) >= size:
                 return found
         except IndexError:
             pass
