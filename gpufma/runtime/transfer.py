@@ -57,10 +57,10 @@ class _Side:
             (padded(a.nbytes) for a in self.arrays), initial=0
         )
         size = max(1 << (self.size - 1).bit_length(), 1 << 16)
-        idle = context.idle_stages
-        found = next((s for s in idle if (s.size, s.writing) == (size, writing)), None)
+        fitting = (s for s in context.idle_stages if s.writing == writing and s.size >= size)
+        found = min(fitting, key=lambda stage: stage.size, default=None)
         if found:
-            idle.remove(found)
+            context.idle_stages.remove(found)
         self.stage: _Stage = found or _Stage(context, size, writing)
         self.storage = self.stage.buffer if context.unified else context.pool.allocate(self.size)
         self.residents = [
