@@ -10,6 +10,7 @@ import numpy as np
 
 import gpufma
 from gpufma.formats import FORMATS
+from gpufma.program.structure import leaves
 
 from .core import horner
 from .timing import duration, finished, normal, race
@@ -133,53 +134,44 @@ def operations(table, device):
     )
 
 
-def _plugged_in():
-    """For each optional library that is installed, how to make its fma a contender."""
-    try:
-        import jax
-
-        jax.config.update("jax_enable_x64", True)
-        jitted = jax.jit(gpufma.jax.fma)
-        yield (
-            "JAX",
-            lambda x: partial(
-                lambda *y: jitted(*y).block_until_ready(), *map(jax.numpy.asarray, x)
-            ),
-        )
-
-        def idle(x):
-            shape, result = jax.ShapeDtypeStruct(x[0].shape, x.dtype), x[0].copy()
-            call = jax.jit(partial(jax.pure_callback, lambda *_: result, shape))
-            return partial(lambda *y: call(*y).block_until_ready(), *map(jax.numpy.asarray, x))
-
-        yield "a JAX callback that does nothing", idle
-    except ImportError:
-        pass
-    try:
-        import dask.array as da
-
-        yield (
-            "Dask",
-            lambda x: gpufma.fma(*(da.from_array(y, 1 << 21, name=False) for y in x)).compute,
-        )
-    except ImportError:
-        pass
+def _in_jax(jax, function, x):
+    jitted, arrays = jax.jit(function), list(map(jax.numpy.asarray, x))
+    return lambda: jax.block_until_ready(jitted(*arrays))
 
 
+def _in_dask(da, function, x):
+    lazy = function(*(da.from_array(y, 1 << 21, name=False) for y in x))
+    return partial(da.compute, *leaves(lazy))
+
+
+@np.errstate(all="ignore")
 def interfaces(table, device):
-    """The other interfaces wrap the same call, so fma stands for every operation."""
+    """JAX takes the elementwise operations, Dask all, and the command only fma."""
+    jax, da = table.peer("jax"), table.peer("dask.array")
+    if jax:
+        jax.config.update("jax_enable_x64", True)
     for fmt in table.formats:
         for size in table.sizes or SIZES:
             x = normal(fmt, 3, size)
-            direct = partial(gpufma.fma, *x)
-            for name, make in _plugged_in():
-                table.slowdown(
-                    f"fma, {fmt}, {size:,}: {name} / a direct call",
-                    make(x),
-                    direct,
-                    seconds=0.1,
-                    rounds=3,
+            for name, (ours, _, arity) in table.chosen(ELEMENTWISE | OTHERS):
+                contenders = {}
+                if jax and name in ELEMENTWISE:
+                    contenders["JAX"] = _in_jax(jax, gpufma.jax.wrap(ours), x[:arity])
+                if jax and name == "fma":
+                    shape = jax.ShapeDtypeStruct(x[0].shape, x.dtype)
+                    idle = partial(jax.pure_callback, lambda *_, result=x[0]: result, shape)
+                    contenders["a JAX callback that does nothing"] = _in_jax(jax, idle, x)
+                if da:
+                    contenders["Dask"] = _in_dask(da, ours, x[:arity])
+                direct, *times = race(
+                    partial(ours, *x[:arity]), *contenders.values(), seconds=0.02, rounds=2
                 )
+                for label, own in zip(contenders, times):
+                    table.add(
+                        f"{name}, {fmt}, {size:,}: {label} / a direct call",
+                        own / direct,
+                        detail=f"{duration(own)} against {duration(direct)}",
+                    )
             with tempfile.TemporaryDirectory() as folder:
                 paths = [Path(folder, f"{k}.npy") for k in range(4)]
                 for path, operand in zip(paths, x):
@@ -236,24 +228,11 @@ def inputs(table, device):
             lambda f, x: finished(device, f, *(gpufma.asarray(y, device=device) for y in x)),
         ),
     }
-    known = ELEMENTWISE | OTHERS
+    # On these square operands, dot and matmul would have billions of terms.
+    known = {k: v for k, v in (ELEMENTWISE | OTHERS).items() if k not in ("dot", "matmul")}
     for fmt in map(FORMATS.get, table.formats):
         classes = dict(_input_classes(fmt, 1448))
-        for name, (ours, _, arity) in table.chosen(
-            {
-                k: known[k]
-                for k in (
-                    "fma",
-                    "divide",
-                    "two_sum",
-                    "Horner",
-                    "polyval",
-                    "DoubleWord",
-                    "sum",
-                    "vecdot",
-                )
-            }
-        ):
+        for name, (ours, _, arity) in table.chosen(known):
             for route, (target, make) in routes.items():
                 times = race(
                     *(make(ours, x[:arity]) for x in classes.values()), seconds=0, rounds=3
