@@ -24,8 +24,8 @@ fn u32_times(x: u32, word: u32) -> u32 { return x * word; }
 // The product of two half-width integers.
 fn u32_product(x: u32, y: u32) -> u32 { return x * y; }
 
-// x is not 0.
-fn u32_leading_zeros(x: u32) -> u32 { return 31u - firstLeadingBit(x); }
+// Not through the index of the first leading bit, which naga 29 gets wrong on Metal for 0xffffffff.
+fn u32_leading_zeros(x: u32) -> u32 { return countLeadingZeros(x); }
 
 // count is 0 to 31, here and in the next two.
 fn u32_shift_left(x: u32, count: u32) -> u32 { return x << count; }
