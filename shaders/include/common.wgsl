@@ -58,6 +58,5 @@ fn words_of(x: vec2<u64>) -> vec4<u32> {
     return vec4(u32(x.x), u32(x.x >> 32u), u32(x.y), u32(x.y >> 32u));
 }
 
-fn doublewords_of(x: vec4<u32>) -> vec2<u64> {
-    return (vec2<u64>(x.yw) << vec2(32u)) | vec2<u64>(x.xz);
-}
+// The shifts are scalar, since Clang refuses to shift a vector by one of another width.
+fn doublewords_of(x: vec4<u32>) -> vec2<u64> { return vec2(u64_joined(x.xy), u64_joined(x.zw)); }
