@@ -2,21 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import wgpu
 
 from gpufma.blocks import Selection
 from gpufma.codegen.layout import Layout
+from gpufma.codegen.plans import Plans, variants_of
 from gpufma.device import Device
-from gpufma.formats import Bits, Shape, Type
-from gpufma.probing.compiler import Compiler
+from gpufma.formats import Bits, Format, Shape, Type
+from gpufma.probing import compiler
+from gpufma.probing.canaries import Verdict
 from gpufma.program.graph import Program
 from gpufma.program.reduction import Extreme, Partial, Sum, concatenated
 from gpufma.runtime import copying, elementwise, forking, reduction, transfer
 from gpufma.runtime.adapters import Adapter
 from gpufma.runtime.context import Context
 from gpufma.runtime.resident import Resident, View
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def exclusive(
+    function: Callable[Concatenate[AdapterDevice, Arguments], Result],
+) -> Callable[Concatenate[AdapterDevice, Arguments], Result]:
+    """Makes a function of a device the only user of its context, which must not be lost."""
+
+    @functools.wraps(function)
+    def locked(
+        device: AdapterDevice, /, *args: Arguments.args, **named: Arguments.kwargs
+    ) -> Result:
+        forking.refuse_if_inherited()
+        context = device.context
+        # A context manager written in Python could be interrupted with the lock held.
+        with context.lock:
+            context.catch_up()
+            try:
+                return function(device, *args, **named)
+            except wgpu.GPUError as error:
+                context.check_alive(error)
+                raise
+
+    return locked
 
 
 class AdapterDevice(Device):
@@ -32,74 +63,86 @@ class AdapterDevice(Device):
         return self.adapter.context
 
     @cached_property
-    def compiler(self) -> Compiler:
-        return Compiler(self.context, self.variant)
+    def compiler(self) -> compiler.Compiler:
+        return compiler.Compiler(self.context, self.variant)
 
     @property
     def wgpu_device(self) -> Any:
         return self.context.device
 
+    def is_usable(self) -> bool:
+        return self.adapter.opens() and not self.context.lost
+
+    @exclusive
+    def verdict(self, fmt: Format, variant: str) -> Verdict:
+        return compiler.verdict(self.context, fmt, variant)
+
+    def passing_variants(self, fmt: Format) -> list[str]:
+        return [name for name in variants_of(fmt) if self.verdict(fmt, name).plan]
+
+    @exclusive
+    def checked_plans(self, program: Program, layout: Layout) -> Plans:
+        """Those with which a program passed its self-check."""
+        return self.compiler.kernel(program, layout, False).plans
+
+    @exclusive
     def synchronize(self) -> None:
-        with self.context as context:
-            context.synchronize()
-            context.pool.trim()
+        self.context.synchronize()
+        self.context.pool.trim()
 
     def binds(self, arrays: int) -> bool:
         return arrays + 2 <= self.context.max_bindings  # with a table of steps, and a loop's state
 
+    @exclusive
     def share(self, data: Resident) -> Any:
-        with self.context as context:
-            context.pool.share(data.buffer)
-            context.flush()
-            return data.buffer.raw
+        self.context.share(data.buffer)
+        return data.buffer.raw
 
+    @exclusive
     def empty(self, shape: Shape, element: Type) -> Resident:
-        with self.context as context:
-            return context.empty(shape, element)
+        return self.context.empty(shape, element)
 
+    @exclusive
     def upload(self, array: Bits, target: Resident) -> None:
-        with self.context as context:
-            transfer.upload(context, array, target)
+        transfer.upload(self.context, array, target)
 
+    @exclusive
     def download(self, source: Resident, array: Bits) -> None:
-        with self.context as context:
-            transfer.download(context, source, array)
+        transfer.download(self.context, source, array)
 
+    @exclusive
     def copy(self, source: Resident, read: Selection, target: Resident, write: Selection) -> None:
-        with self.context as context:
-            if source.buffer.raw is target.buffer.raw:
-                source = copying.copy_whole(
-                    context, source, context.empty(source.shape, source.type)
-                )
-            copying.copy(context, source, read, target, write)
+        context = self.context
+        if source.buffer.raw is target.buffer.raw:
+            source = copying.copy_whole(context, source, context.empty(source.shape, source.type))
+        copying.copy(context, source, read, target, write)
 
+    @exclusive
     def run(self, program: Program, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        with self.context as context:
-            if not isinstance(outputs[0], Resident):
-                elementwise.run_streaming(context, self.compiler.kernel, program, inputs, outputs)
-                return
-            inputs = [
-                x
-                if isinstance(x, Resident) or not x.ndim
-                else transfer.uploaded(context, x, node.type)
-                for x, node in zip(inputs, program.inputs)
-            ]
-            elementwise.run(context, self.compiler.kernel, program, inputs, outputs)
+        context = self.context
+        if not isinstance(outputs[0], Resident):
+            elementwise.run_streaming(context, self.compiler.kernel, program, inputs, outputs)
+            return
+        inputs = [
+            x if isinstance(x, Resident) or not x.ndim else transfer.uploaded(context, x, node.type)
+            for x, node in zip(inputs, program.inputs)
+        ]
+        elementwise.run(context, self.compiler.kernel, program, inputs, outputs)
 
     def _summation(self, job: Sum, views: Sequence[View], kept: int) -> reduction.Summation:
-        return reduction.Summation(self.context, job, views, kept, self.compiler.int64)
+        return reduction.Summation(self.context, self.compiler.sum, job, views, kept)
 
+    @exclusive
     def reduce(self, job: Sum | Extreme, views: Sequence[View], output: Resident | Bits) -> None:
-        with self.context as context:
-            if isinstance(job, Sum):
-                self._summation(job, views, len(output.shape)).round_into(output)
-            else:
-                reduction.extreme(context, job, views[0], output, self.compiler.int64)
+        if isinstance(job, Sum):
+            self._summation(job, views, len(output.shape)).round_into(output)
+        else:
+            reduction.extreme(self.context, self.compiler.extreme, job, views[0], output)
 
+    @exclusive
     def partial_sums(self, job: Sum, views: Sequence[View], kept: int) -> Partial:
-        with self.context:
-            return concatenated(list(self._summation(job, views, kept).partials()))
+        return concatenated(list(self._summation(job, views, kept).partials()))
 
+    @exclusive
     def source(self, program: Program, layout: Layout, sliced: bool) -> str:
-        with self.context:
-            return self.compiler.kernel(program, layout, sliced).shader.shader.source
+        return self.compiler.kernel(program, layout, sliced).source

@@ -47,7 +47,7 @@ class Device:
         raise ValueError("the host has no wgpu device and no buffers; use an adapter")
 
     def synchronize(self) -> None:
-        """Wait for all work on this device."""
+        """Wait for all work on this device. RuntimeError if the driver lost any."""
 
     def __repr__(self) -> str:
         details = [self.kind, self.backend, self.variant if self.variant != "auto" else None]
@@ -57,6 +57,10 @@ class Device:
         from gpufma.selection import reopen
 
         return reopen, (self.name, self.backend, self.variant)
+
+    def is_usable(self) -> bool:
+        """Whether it opens, and has not been lost."""
+        return True
 
     def binds(self, arrays: int) -> bool:
         """Whether a kernel with so many inputs and outputs is sure to fit."""

@@ -76,13 +76,11 @@ def gpufma_device(request: pytest.FixtureRequest) -> Device:
 def _why_not_native(device: Any, dtype: Any = "float32") -> str | None:
     from gpufma.codegen.plans import variants_of
     from gpufma.formats import format_of
-    from gpufma.probing.compiler import verdict
 
     fmt = format_of(dtype)
     if "native" not in variants_of(fmt):
         return f"{fmt} has no native variant"
-    with device.context as context:
-        found = verdict(context, fmt, "native")
+    found = device.verdict(fmt, "native")
     return None if found.plan else f"native {fmt} {found.reason} on {device.name}"
 
 

@@ -11,13 +11,15 @@ from importlib.metadata import version
 from typing import Any
 
 from gpufma import __version__
-from gpufma.adapter_device import AdapterDevice
+from gpufma.adapter_device import AdapterDevice, exclusive
+from gpufma.array.operations import fma
+from gpufma.codegen.layout import Layout
 from gpufma.codegen.plans import variants_of
 from gpufma.device import HOST, Device
 from gpufma.export import no_contraction
 from gpufma.formats import FORMATS, Format
-from gpufma.probing import driver
-from gpufma.probing.compiler import verdict
+from gpufma.probing import driver, integers
+from gpufma.program.tracing import trace_function
 from gpufma.selection import devices, get_device
 
 _HOW_TO_GET_AN_ADAPTER = {
@@ -48,18 +50,43 @@ class Report:
 
 
 def _format_entry(device: AdapterDevice, fmt: Format) -> dict[str, Any]:
-    verdicts = {name: verdict(device.context, fmt, name) for name in variants_of(fmt)}
+    """The variant is that of a real `fma`, after its self-check."""
+    verdicts = {name: device.verdict(fmt, name) for name in variants_of(fmt)}
     entry = driver.findings(device.context, fmt)
     entry["variants"] = {name: found.reason for name, found in verdicts.items()}
+    program = trace_function(fma, [fmt] * 3).program
     try:
-        plan = device.compiler.plan(fmt)
-    except RuntimeError as error:  # the variant that the user named fails
+        first = device.compiler.plan(fmt)
+        plan = device.checked_plans(program, Layout(("dense",) * 3))[fmt]
+    except RuntimeError as error:  # the variant that the user named fails, or every one does
+        device.context.catch_up()
         return entry | {"variant": None, "guards": [], "reason": str(error)}
     tried = list(verdicts)[: list(verdicts).index(plan.variant) + 1]
     reason = "; ".join(f"{name} {verdicts[name].reason}" for name in tried)
+    if plan != first:
+        reason += f"; but an fma in {first.variant} fails its self-check"
     if device.variant != "auto":
         reason = f"{device.variant} was asked for; {reason}"
     return entry | {"variant": plan.variant, "guards": sorted(plan.guards), "reason": reason}
+
+
+@exclusive
+def _examine(device: AdapterDevice, entry: dict[str, Any]) -> None:
+    """Fill `entry` step by step, so that it keeps what was found before a failure."""
+    widths = (32, 64) if "shader-int64" in device.adapter.features else (32,)
+    entry["integers"] = {
+        f"u{width}": {
+            text: integers.faults(device.context, width).get(text, "right")
+            for text in integers.TABLES[width]
+        }
+        for width in widths
+    }
+    for name, fmt in FORMATS.items():
+        entry["formats"][name] = _format_entry(device, fmt)
+    entry["loads"] = "u64" if device.compiler.int64 else "u32"
+    entry["u64_fault"] = device.compiler.int64_fault
+    entry["loop_limit"] = driver.loop_limit(device.context)
+    entry["no_contraction"] = no_contraction.findings(device)
 
 
 def _device_entry(device: Device) -> dict[str, Any]:
@@ -79,11 +106,7 @@ def _device_entry(device: Device) -> dict[str, Any]:
     adapter = device.adapter
     entry |= {"info": adapter.info, "features": sorted(adapter.features), "limits": adapter.limits}
     try:
-        with device.context as context:
-            for name, fmt in FORMATS.items():
-                entry["formats"][name] = _format_entry(device, fmt)
-            entry["loop_limit"] = driver.loop_limit(context)
-            entry["no_contraction"] = no_contraction.findings(device)
+        _examine(device, entry)
     except Exception as error:  # whatever one driver does, the others are still reported
         entry["error"] = f"{type(error).__name__}: {error}"
     return entry

@@ -49,6 +49,16 @@ def _table(formats: dict[str, dict[str, Any]]) -> Table:
     return table
 
 
+def _integers(widths: dict[str, dict[str, str]]) -> Iterator[Text]:
+    for width, findings in widths.items():
+        wrong = {text: found for text, found in findings.items() if found != "right"}
+        yield Text(
+            f"{width} builtins and operators: {len(findings) - len(wrong)} of {len(findings)} "
+            "are right on their edge values"
+        )
+        yield from (Text(f"  {text} {found}", "red") for text, found in wrong.items())
+
+
 def _device(device: dict[str, Any]) -> Iterator[RenderableType]:
     yield Text(device["name"], "bold")
     yield Text(
@@ -60,9 +70,13 @@ def _device(device: dict[str, Any]) -> Iterator[RenderableType]:
         yield _table(device["formats"])
     for name, entry in device["formats"].items():
         yield Text(f"{name}: {entry['reason']}")
+    if "integers" in device:
+        yield from _integers(device["integers"])
     if "error" in device:
         yield Text(f"This adapter failed: {device['error']}", "red")
     else:
+        fault = f"; a shader with u64 {device['u64_fault']}" if device["u64_fault"] else ""
+        yield Text(f"loads and stores: {device['loads']}{fault}")
         limit = device["loop_limit"]
         cut = (
             f"cut short after {limit:,} iterations, so gpufma splits them" if limit else "complete"

@@ -7,8 +7,7 @@ from hypothesis import HealthCheck, settings
 import gpufma
 from gpufma.adapter_device import AdapterDevice
 from gpufma.formats import FORMATS
-from gpufma.probing.compiler import passing_variants
-from gpufma.runtime import transfer
+from gpufma.runtime import staging
 
 pytest_plugins = ["pytester"]
 
@@ -68,9 +67,7 @@ def variants(device):
     def of(fmt):
         if device.kind == "host":
             return [device]
-        with device.context as context:
-            usable = passing_variants(context, fmt)
-        return [gpufma.get_device(device, variant=name) for name in usable]
+        return [gpufma.get_device(device, variant=name) for name in device.passing_variants(fmt)]
 
     return of
 
@@ -80,7 +77,7 @@ def cramped(gpufma_device, monkeypatch):
     """The adapter with tiny limits, so that small arrays are cut as huge ones are."""
     monkeypatch.setattr(gpufma_device.context, "max_binding", 1 << 14)
     monkeypatch.setattr(gpufma_device.context, "max_invocations", 1 << 11)
-    monkeypatch.setattr(transfer, "CHUNK_BYTES", 9998)
+    monkeypatch.setattr(staging, "CHUNK_BYTES", 9998)
     return AdapterDevice(gpufma_device.adapter, "auto")
 
 

@@ -184,11 +184,11 @@ def test_a_million_iterations_are_all_done(gpufma_device):
 
 def test_no_dispatch_exceeds_the_budget():
     program = slicing.resumable(kernel(recurrences).prepare((X, 1, 1), {})[0].program).program
-    nest = slicing.nest_of(program)
+    nest = slicing.nest_of(program, slicing.steps_of(program))
     for counts in [(900, 7, 5000), (3, 9000, 0)]:
         for slices in slicing.schedule(nest, counts, 1000):
             lengths = [len(range(*slices.get(k, slicing.Slice())[:2])) for k in range(3)]
-            assert nest.total_steps(lengths) <= 1100
+            assert nest.total(lengths) <= 1100
 
 
 @pytest.mark.parametrize("n", [150, 3000])
@@ -235,6 +235,6 @@ def test_more_arrays_than_bindings(gpufma_device):
     limit = gpufma_device.context.max_bindings
     if limit > 100:
         pytest.skip("this adapter binds as many as a kernel can use")
-    with pytest.raises(ValueError, match=f"at most {limit} .max-storage-buffers"):
+    with pytest.raises(ValueError, match=f"has {limit} to spare .max-storage-buffers"):
         total(*[X] * limit, device=gpufma_device)
     assert_same_bits(total(*[X] * (limit - 2), device=gpufma_device), sum([X] * (limit - 2)))

@@ -74,8 +74,7 @@ def sabotage(monkeypatch):
 @pytest.mark.parametrize("scalar", [False, True])
 def test_a_kernel_that_fails_its_check_drops_a_variant(gpufma_device, sabotage, scalar):
     fresh = AdapterDevice(gpufma_device.adapter, "auto")
-    with fresh.context:
-        assert fresh.compiler.plan(FLOAT16).variant == "widened"
+    assert fresh.compiler.plan(FLOAT16).variant == "widened"
     sabotage("let inexact = above", "let inexact = false & above; let unused = above")
     a, b, c = oracle.hard(FLOAT16)
     if scalar:
@@ -86,8 +85,7 @@ def test_a_kernel_that_fails_its_check_drops_a_variant(gpufma_device, sabotage, 
 
 
 def test_healthy_kernels_keep_their_variant(gpufma_device, fmt):
-    with gpufma_device.context:
-        variant = gpufma_device.compiler.plan(fmt).variant
+    variant = gpufma_device.compiler.plan(fmt).variant
     x = normal(fmt.dtype, 3, 4)
     looping = gpufma.kernel(lambda x, y, n: gpufma.loop(n, lambda i, s: gpufma.fma(s, y, 0.5), x))
     for n in (2, 100_000):
@@ -109,8 +107,7 @@ def test_each_flaw_gets_its_guard(gpufma_device, sabotage, monkeypatch, guard, f
     sabotage("f16_opaque(f16_narrow(odd))", flaw.replace("rounded", "f16_opaque(f16_narrow(odd))"))
     monkeypatch.setattr(compiler, "verdict", canaries.judge)
     fresh = AdapterDevice(gpufma_device.adapter, "widened")
-    with fresh.context:
-        assert guard in fresh.compiler.plan(FLOAT16).guards
+    assert guard in fresh.compiler.plan(FLOAT16).guards
     operands = np.repeat(oracle.hard(FLOAT16), 8, axis=1)
     assert_same_bits(
         gpufma.fma(*operands, device=fresh)[::8], oracle.expected("fma", FLOAT16, "nearest_even")
@@ -119,16 +116,14 @@ def test_each_flaw_gets_its_guard(gpufma_device, sabotage, monkeypatch, guard, f
 
 
 def test_subnormals_need_the_guard_where_the_driver_flushes(gpufma_device):
-    with gpufma_device.context as context:
-        plan = gpufma_device.compiler.plan(FLOAT32)
-        if "subnormals" not in plan.guards:
-            pytest.skip("float32 is not guarded on this driver")
-        assert "subnormals" in canaries._failures(context, FLOAT32, Plan(plan.variant))
+    plan = gpufma_device.compiler.plan(FLOAT32)
+    if "subnormals" not in plan.guards:
+        pytest.skip("float32 is not guarded on this driver")
+    assert "subnormals" in canaries._failures(gpufma_device.context, FLOAT32, Plan(plan.variant))
 
 
 def test_flagged_elements_are_scaled_where_flushing_is_the_one_flaw(gpufma_device, fmt):
-    with gpufma_device.context:
-        plan = gpufma_device.compiler.plan(fmt)
+    plan = gpufma_device.compiler.plan(fmt)
     shader = gpufma.kernel(lambda x: gpufma.fma(x, x, x)).wgsl(
         normal(fmt.dtype, 9), device=gpufma_device
     )

@@ -11,7 +11,7 @@ from support import NO_DRIVER, linux_only, normal, run_python
 import gpufma
 from gpufma import fma, routing
 from gpufma.adapter_device import AdapterDevice
-from gpufma.runtime import transfer
+from gpufma.runtime import staging
 from gpufma.testing import assert_same_bits
 
 
@@ -48,11 +48,11 @@ def test_too_large_an_array_is_a_memory_error(gpufma_device):
 
 
 def test_a_broadcast_operand_is_not_expanded(gpufma_device, monkeypatch):
-    sent, fill = [], transfer._Side.fill
+    sent, fill = [], staging._Side.fill
     row = normal("f4", 1000)
     operands = np.broadcast_to(row, (1000, 1000)), row[:, None], 1
     fma(*operands, device=gpufma_device)
-    monkeypatch.setattr(transfer._Side, "fill", lambda side: sent.append(side.size) or fill(side))
+    monkeypatch.setattr(staging._Side, "fill", lambda side: sent.append(side.size) or fill(side))
     fma(*operands, device=gpufma_device)
     assert 8000 <= sum(sent) < 10_000
 
@@ -95,9 +95,7 @@ def test_an_array_in_a_reference_cycle(gpufma_device):
 def test_an_interrupt_leaves_the_device_usable(gpufma_device, monkeypatch):
     x = normal("f4", 100)
     with monkeypatch.context() as patch:
-        patch.setattr(
-            transfer._Side, "drain", lambda side: (_ for _ in ()).throw(KeyboardInterrupt)
-        )
+        patch.setattr(staging._Side, "drain", lambda side: (_ for _ in ()).throw(KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             gpufma.add(x, x, device=gpufma_device)
     assert_same_bits(gpufma.add(x, x, device=gpufma_device), x + x)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -13,19 +14,20 @@ import numpy as np
 from gpufma import blocks, routing, selection
 from gpufma.array.array import Array
 from gpufma.array.operands import from_host, is_lazy, refuse_masked
+from gpufma.codegen.costs import needs_slicing
 from gpufma.codegen.layout import layout_of
 from gpufma.device import HOST, Device
 from gpufma.formats import FLOAT64, MASK, Bits, Shape, Type, as_bits, find_type, type_of
 from gpufma.host import costs, elementwise
 from gpufma.program.graph import Program
 from gpufma.program.scalars import scalar_bits
-from gpufma.program.slicing import needs_slicing
 from gpufma.program.structure import Pair, children, rebuild
 from gpufma.program.tracing import Table, Traced, Value
 
 DeviceSpec: TypeAlias = Device | str | int | None
 
 _SHORT = 4096
+_IN_PLACE_BYTES = 1 << 26
 _broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)
 
 
@@ -203,6 +205,33 @@ def _simplified(array: Bits) -> Bits:
     return array.reshape(()) if array.size == 1 else array
 
 
+def _work(program: Program, inputs: list[Bits], outputs: list[Bits]) -> Callable[[Device], None]:
+    return lambda place: place.run(program, inputs, outputs)
+
+
+def _in_place_work(
+    program: Program, inputs: list[Bits], outputs: list[Bits]
+) -> Callable[[Device], None]:
+    """If an adapter fails midway, the host goes on from the first box that was not written."""
+    size = _IN_PLACE_BYTES // sum(x.itemsize for x in outputs)
+    boxes = deque(blocks.boxes(outputs[0].shape, size))
+
+    def work(place: Device) -> None:
+        while boxes:
+            box = boxes[0]
+            parts = [
+                x if k in program.tables else blocks.part(x, box) for k, x in enumerate(inputs)
+            ]
+            targets = [blocks.within(x, box) for x in outputs]
+            results = targets if place is HOST else [np.empty(x.shape, x.dtype) for x in targets]
+            place.run(program, parts, results)
+            for target, result in zip(targets, results):
+                target[...] = result
+            boxes.popleft()
+
+    return work
+
+
 def _run_numpy(
     program: Program, inputs: list[Any], targets: Sequence[Any], shape: Shape, device: Device | None
 ) -> list[Any]:
@@ -228,7 +257,9 @@ def _run_numpy(
     elif outputs[0].size:
         passes = costs.passes(program, inputs, outputs[0].size)
         arrays = sum(x.ndim > 0 for x in inputs) + len(outputs)
-        routing.run(program, passes, arrays, lambda place: place.run(program, inputs, outputs))
+        in_place = targets and any(np.may_share_memory(x, y) for x in inputs for y in outputs)
+        work = (_in_place_work if in_place else _work)(program, inputs, outputs)
+        routing.run(program, passes, arrays, work)
     if order is not None:
         outputs = [x.transpose(np.argsort(order)) for x in outputs]
     return [x.view(t.dtype) if shape else x.view(t.dtype)[()] for x, t in zip(outputs, types)]

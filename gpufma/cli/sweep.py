@@ -35,11 +35,7 @@ def _variants(device: Any, fmt: Format) -> list[Device]:
     """The one that was asked for, or else each that passes its canaries."""
     if device.kind == "host" or device.variant != "auto":
         return [device]
-    from gpufma.probing.compiler import passing_variants
-
-    with device.context as context:
-        passing = passing_variants(context, fmt)
-    return [gpufma.get_device(device, variant=name) for name in passing]
+    return [gpufma.get_device(device, variant=name) for name in device.passing_variants(fmt)]
 
 
 def _where(a: Any, b: Any, c: Any) -> Any:

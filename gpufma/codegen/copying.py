@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 from gpufma.codegen.templates import Shader, numbered, render
 from gpufma.formats import Type
 
 
-@cache
 def copy_shader(element: Type, rank: int) -> Shader:
     parameters = ["count", *numbered("length", rank)]
     for side in ("source", "destination"):

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpufma.codegen import library
+from gpufma.codegen import costs, library
 from gpufma.codegen.inline import Body, inline
 from gpufma.codegen.layout import Layout
-from gpufma.codegen.operations import instructions, variant_of
 from gpufma.codegen.packets import Operand
-from gpufma.codegen.plans import Plans, careful_plans
+from gpufma.codegen.plans import Plans, careful_plans, variant_of
 from gpufma.codegen.steps import table_driven
 from gpufma.codegen.templates import Binding, Shader, numbered, render
 from gpufma.formats import Bits, Format
@@ -32,6 +31,7 @@ class KernelShader(NamedTuple):
     steps: Bits | None
     state_words: int  # for each packet
     hardware_formats: tuple[Format, ...]
+    instructions: list[int]  # of each node for one element, if that takes every path
 
 
 def _careful(
@@ -46,7 +46,7 @@ def _careful(
     # Lanes that are taken together overlap in time. Adapters without u64 get the least code:
     # SwiftShader compiles it slowly, and pays for one turn even where there is no risk.
     together, limit = (4, _INLINE_LIMIT) if plans else (2, 4_500) if int64 else (1, _SHORT)
-    together, size = min(together, lanes), instructions(program, plans)
+    together, size = min(together, lanes), sum(costs.inlined(program, plans))
     while together * size > limit:
         together //= 2
     if together:
@@ -99,7 +99,8 @@ def kernel_shader(
     program: Program, plans: Plans, layout: Layout, *, int64: bool = False
 ) -> KernelShader:
     """With `int64`, loads and stores are of u64; the arithmetic is the same."""
-    lanes, inlined = _lanes(program, layout, instructions(program, plans))
+    paths = [costs.inlined(program, plans)]
+    lanes, inlined = _lanes(program, layout, sum(paths[0]))
     hardware = tuple(
         fmt
         for fmt in program.formats
@@ -117,6 +118,10 @@ def kernel_shader(
     careful, steps = None, None
     if not inlined or any(plans[fmt].guards for fmt in hardware):
         careful, steps = _careful(program, plans if inlined else {}, inputs, lanes, int64)
+        if steps is None:
+            paths.append(costs.inlined(program, careful_plans(plans) if inlined else {}))
+        else:
+            paths.append(costs.table_driven(program))
 
     bindings = {
         x.buffer: Binding(x.buffer, x.element if x.access == "dense" else "u32")
@@ -154,4 +159,5 @@ def kernel_shader(
     state_words = sum(x.word_count for x in inputs if x.access == "saved")
     stems = [name.rstrip("0123456789") for name in bindings]
     roles = tuple((stem, int(name[len(stem) :] or 0)) for stem, name in zip(stems, bindings))
-    return KernelShader(shader, lanes, roles, steps, state_words, hardware)
+    instructions = list(map(sum, zip(*(paths if inlined else paths[1:]))))
+    return KernelShader(shader, lanes, roles, steps, state_words, hardware, instructions)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpufma.codegen.operations import constant, expression, variant_of
-from gpufma.codegen.plans import Plans
+from gpufma.codegen.operations import constant, expression
+from gpufma.codegen.plans import Plans, variant_of
 from gpufma.program.graph import Program
 
 

@@ -23,14 +23,14 @@ class Declaration(NamedTuple):
     uses: tuple[str, ...]
 
 
-def _identifiers(text: str) -> tuple[str, ...]:
+def identifiers(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_IDENTIFIER.findall(_COMMENT.sub("", text))))
 
 
 def _declarations(text: str) -> dict[str, Declaration]:
     """Top-level declarations are separated by a blank line that an unindented one follows."""
     found = ((_DECLARATION.search(part), part.strip()) for part in re.split(r"\n\n+(?=\S)", text))
-    return {match[1]: Declaration(part, _identifiers(part)) for match, part in found if match}
+    return {match[1]: Declaration(part, identifiers(part)) for match, part in found if match}
 
 
 @cache
@@ -86,7 +86,7 @@ def link(text: str, plans: Plans, *, prefix: str = "", barriers: bool = True) ->
                 include(found.uses, within | {name})
                 needed[name] = found.text
 
-    include(_identifiers(text), frozenset())
+    include(identifiers(text), frozenset())
     linked = "\n\n".join([*needed.values(), text.strip()]) + "\n"
     if not prefix:
         return linked

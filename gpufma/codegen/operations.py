@@ -1,15 +1,13 @@
-"""The WGSL for one operation, and roughly how many instructions it takes."""
+"""The WGSL for one operation."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gpufma.codegen.plans import EMULATED, Plans
+from gpufma.codegen.plans import FUSABLE
 from gpufma.codegen.templates import bits_type, literal
 from gpufma.formats import INDEX, MASK, Format, Rounding, Type
 from gpufma.program.graph import ROUNDED, Node, Program
-
-FUSABLE = frozenset({"fma", "add", "subtract", "multiply"})
 
 _PLAIN = {
     "where": "select({2}, {1}, {0})",
@@ -20,20 +18,6 @@ _PLAIN = {
     "carry": "{0}",
     "result": "{0}",
 }
-# For one word and for two.
-_INSTRUCTIONS = {
-    "emulated": (130, 380),
-    "emulated sum": (80, 160),
-    "widened": (35, 35),
-    "native": (8, 16),
-    "scaled": (55, 110),
-    "scaled sum": (22, 44),
-    "divide": (150, 450),
-    "sqrt": (170, 420),
-    "convert": (60, 110),
-    **dict.fromkeys(("floor", "rint", "fmin", "fmax"), (22, 45)),
-    **dict.fromkeys(("less", "less_equal", "equal"), (14, 26)),
-}
 
 
 def value_type(element: Type) -> str:
@@ -42,30 +26,6 @@ def value_type(element: Type) -> str:
 
 def constant(bits: int, element: Type) -> str:
     return str(bool(bits)).lower() if element is MASK else literal(bits, element)
-
-
-def variant_of(node: Node, plans: Plans) -> str:
-    """The variant that computes a node."""
-    if node.op not in FUSABLE or not isinstance(node.type, Format):
-        return "emulated"
-    variant = plans.get(node.type, EMULATED).variant
-    if node.attr != Rounding.NEAREST_EVEN:
-        return "emulated" if variant in ("native", "scaled") else variant
-    # The driver's own + and * need no widening.
-    return (
-        "native" if variant == "widened" and node.type.width > 16 and node.op != "fma" else variant
-    )
-
-
-def instructions(program: Program, plans: Plans) -> int:
-    total = 0
-    for node in program.nodes:
-        kind = variant_of(node, plans) if node.op in FUSABLE else node.op
-        if kind in ("emulated", "scaled") and node.op in ("add", "subtract"):
-            kind += " sum"
-        words = max((program.nodes[k].type.words for k in node.args), default=1)
-        total += _INSTRUCTIONS.get(kind, (1, 2))[max(words, node.type.words) - 1]
-    return total
 
 
 def fma_operands(node: Node) -> tuple[tuple[str, int], ...]:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
-from gpufma.formats import Format
+from gpufma.formats import Format, Rounding
+from gpufma.program.graph import Node
 
 VARIANTS = ("native", "widened", "emulated")
+# The operations that have variants.
+FUSABLE = frozenset({"fma", "add", "subtract", "multiply"})
 # The flaws that a guard can make up for.
 GUARDS = frozenset({"subnormals", "zero_sign", "specials"})
 
@@ -31,6 +34,19 @@ def careful_plans(plans: Plans) -> Plans:
         for fmt, plan in plans.items()
         if plan == Plan("native", frozenset({"subnormals"}))
     }
+
+
+def variant_of(node: Node, plans: Plans) -> str:
+    """The variant that computes a node."""
+    if node.op not in FUSABLE or not isinstance(node.type, Format):
+        return "emulated"
+    variant = plans.get(node.type, EMULATED).variant
+    if node.attr != Rounding.NEAREST_EVEN:
+        return "emulated" if variant in ("native", "scaled") else variant
+    # The driver's own + and * need no widening.
+    return (
+        "native" if variant == "widened" and node.type.width > 16 and node.op != "fma" else variant
+    )
 
 
 def variants_of(fmt: Format) -> list[str]:

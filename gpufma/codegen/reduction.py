@@ -66,11 +66,26 @@ def _geometry(operands: int, rank: int) -> list[str]:
     return names
 
 
-@cache
-def sum_shader(
-    job: Sum, stage: str, rank: int = 0, lanes: int = 1, packed: bool = False, int64: bool = False
-) -> Shader:
+class SumForm(NamedTuple):
     """Terms come `lanes` at a time; if `packed`, side by side, from a multiple of `lanes`."""
+
+    job: Sum
+    stage: str
+    rank: int = 0  # of the rows
+    lanes: int = 1
+    packed: bool = False
+
+
+class ExtremeForm(NamedTuple):
+    """With several `lanes`, a row's elements lie side by side, from a multiple of `lanes`."""
+
+    job: Extreme
+    rank: int
+    lanes: int
+
+
+def sum_shader(form: SumForm, int64: bool = False) -> Shader:
+    job, stage, rank, lanes, packed = form
     grid = grid_of(job)
     operands = [
         Operand(
@@ -112,9 +127,8 @@ def sum_shader(
     return Shader(library.link(text, {}), tuple(parameters), tuple(b.writable for b in bindings))
 
 
-@cache
-def extreme_shader(job: Extreme, rank: int, lanes: int, int64: bool) -> Shader:
-    """With several `lanes`, a row's elements lie side by side, from a multiple of `lanes`."""
+def extreme_shader(form: ExtremeForm, int64: bool) -> Shader:
+    job, rank, lanes = form
     parameters, element = _geometry(1, rank), job.result
     text = render(
         "entry/extreme.wgsl",

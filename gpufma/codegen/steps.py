@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpufma.codegen.inline import Body
-from gpufma.codegen.operations import FUSABLE, expression, fma_operands
+from gpufma.codegen.operations import expression, fma_operands
+from gpufma.codegen.plans import FUSABLE
 from gpufma.codegen.templates import literal, render
 from gpufma.formats import FLOAT64, INDEX, MASK, Bits, Rounding, Type
 from gpufma.program.graph import LEAVES, ROUNDED, Node, Program

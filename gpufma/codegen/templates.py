@@ -24,11 +24,12 @@ class Binding(NamedTuple):
 
 
 class Shader(NamedTuple):
-    """A compute shader: u32 parameters in a uniform at binding 0, then storage buffers."""
+    """A compute shader: u32 parameters in a uniform at binding 0, storage buffers, the status."""
 
     source: Any  # WGSL text, or SPIR-V bytes
     parameters: tuple[str, ...]
     writable: tuple[bool, ...]
+    counted: bool = True  # whether each dispatch adds 1 to the status word
 
 
 def integer_type(width: int) -> str:

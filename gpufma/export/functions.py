@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gpufma.codegen.inline import inline
-from gpufma.codegen.operations import constant, value_type, variant_of
-from gpufma.codegen.plans import Plans, careful_plans
+from gpufma.codegen.operations import constant, value_type
+from gpufma.codegen.plans import Plans, careful_plans, variant_of
 from gpufma.export.signatures import Exported
 from gpufma.formats import FLOAT32, Format, Type
 from gpufma.program.structure import leaves

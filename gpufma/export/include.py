@@ -13,8 +13,7 @@ from gpufma import __version__
 from gpufma.array.call import DeviceSpec
 from gpufma.codegen import library
 from gpufma.codegen.layout import Layout
-from gpufma.codegen.operations import FUSABLE
-from gpufma.codegen.plans import GUARDS, VARIANTS, Plan, hardware_width, variants_of
+from gpufma.codegen.plans import FUSABLE, GUARDS, VARIANTS, Plan, hardware_width, variants_of
 from gpufma.codegen.templates import literal, render
 from gpufma.export.functions import Functions
 from gpufma.export.signatures import Exported, identifier, trace_for_export
@@ -43,13 +42,10 @@ def comment(paragraphs: Sequence[str]) -> str:
 def _probed_plans(exported: Sequence[Exported], device: Any) -> dict[Format, Plan]:
     """For each format, the fastest plan with which every function passed its self-check."""
     plans: dict[Format, Plan] = {}
-    with device.context:
-        for program in (each.program for each in exported):
-            access = tuple("uniform" if node.type is INDEX else "dense" for node in program.inputs)
-            for fmt, plan in device.compiler.kernel(program, Layout(access), False).plans.items():
-                plans[fmt] = max(
-                    plan, plans.get(fmt, plan), key=lambda p: VARIANTS.index(p.variant)
-                )
+    for program in (each.program for each in exported):
+        access = tuple("uniform" if node.type is INDEX else "dense" for node in program.inputs)
+        for fmt, plan in device.checked_plans(program, Layout(access)).items():
+            plans[fmt] = max(plan, plans.get(fmt, plan), key=lambda p: VARIANTS.index(p.variant))
     return plans
 
 

@@ -50,7 +50,7 @@ def findings(device: AdapterDevice) -> dict[str, Any]:
     """For each way, whether TwoSum survives without and with the decoration. Hold the context."""
 
     def through_wgpu(module: bytes) -> Bits:
-        shader = Shader(module, ("zero", "count"), (False, True))
+        shader = Shader(module, ("zero", "count"), (False, True), counted=False)
         return run_shader(device.context, shader, [_OPERANDS], np.empty(1, np.uint32), FLOAT32, 1)
 
     logger = logging.getLogger("wgpu")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,7 +15,8 @@ from gpufma.probing import cases
 from gpufma.program.graph import Program
 from gpufma.program.tracing import active, trace_function
 from gpufma.runtime import elementwise
-from gpufma.runtime.context import Context, DriverError
+from gpufma.runtime.context import Context
+from gpufma.runtime.errors import ShaderFault
 from gpufma.runtime.kernels import CompiledKernel
 
 FLOAT64_FEATURES = ("shader-f64", "shader-int64")  # a barrier on an f64 needs a u64
@@ -94,8 +94,8 @@ def judge(context: Context, fmt: Format, variant: str) -> Verdict:
         if failures and failures.keys() <= GUARDS:
             plan = Plan(variant, frozenset(failures))
             failures = _failures(context, fmt, plan)
-    except DriverError as error:
-        return Verdict(None, f"does not compile ({textwrap.shorten(str(error), 200)})")
+    except ShaderFault as fault:
+        return Verdict(None, str(fault))
     if failures:
         group = "ordinary" if "ordinary" in failures else min(failures)
         return Verdict(

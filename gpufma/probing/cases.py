@@ -156,3 +156,43 @@ def hard(fmt: Format, count: int, seed: int = 0) -> Bits:
         np.take(random.permutation(every_edge, axis=1), np.arange(share), axis=1, mode="wrap"),
     ]
     return np.ascontiguousarray(random.permutation(np.hstack(rows), axis=1)[:, :count])
+
+
+def below_powers_of_two(fmt: Format, a: Bits, b: Bits) -> Bits:
+    """Two rows of terms: the power of two in `a`, and an opposite one 30 to 61 binades below it.
+
+    Their exact sums begin with a word or more of ones, wherever the words begin.
+    """
+    power = a & (fmt.sign | fmt.infinity)
+    field = ((a & fmt.infinity) >> fmt.fraction_bits).astype(np.int64)
+    lower = np.maximum(field - 30 - (b & 31).astype(np.int64), 0).astype(fmt.bits)
+    fraction = np.where(lower > 0, b & (fmt.min_normal - 1), 1).astype(fmt.bits)
+    return np.stack([power, ~a & fmt.sign | lower << fmt.fraction_bits | fraction])
+
+
+SUM_FAMILY = 32
+
+
+def sums(fmt: Format, length: int, seed: int = 0) -> Bits:
+    """Four families of `SUM_FAMILY` rows of `length` >= 3 terms, shuffled within each row.
+
+    Sums lie just below a power of two or next to a tie; or their terms cancel, or are anything.
+    """
+    random = np.random.default_rng(seed)
+    exponents = random.integers(-4, 5, size=(4, SUM_FAMILY, length))
+    below, tied, cancelling, anything = rows = _build(random, fmt, exponents)
+    # Terms cancel in pairs, after the three that matter.
+    rows[..., 4::2] = rows[..., 3:-1:2] ^ fmt.sign
+    rows[..., -1] *= length % 2 == 1
+    below[:, :3] = 0
+    # One for each place in a word.
+    powers = _build(random, fmt, np.arange(SUM_FAMILY) - SUM_FAMILY // 2)
+    below[:, :2] = below_powers_of_two(fmt, powers, random.permutation(powers | 7)).T
+    halves = exponents[1, :, 0] - fmt.precision
+    tied[:, 1] = _build(random, fmt, halves, np.zeros_like(halves))
+    tied[:, 2] = _build(random, fmt, halves - random.integers(1, 90, SUM_FAMILY))
+    tied[::3, 2] &= fmt.sign
+    cancelling[::4] &= fmt.sign
+    cancelling[::8] = fmt.sign
+    anything[:, :3] = hard(fmt, SUM_FAMILY, seed).T
+    return random.permuted(rows.reshape(-1, length), axis=1)

@@ -1,25 +1,26 @@
-"""Gives each kernel the fastest variants that are right on one adapter."""
+"""Gives each job the fastest shader that is right on one adapter. None is used unchecked."""
 
 from __future__ import annotations
 
-import contextlib
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from typing import TypeVar
 
 from gpufma.codegen.layout import Layout
-from gpufma.codegen.operations import FUSABLE
-from gpufma.codegen.plans import VARIANTS, Plan, variants_of
+from gpufma.codegen.plans import FUSABLE, VARIANTS, Plan, variants_of
+from gpufma.codegen.reduction import ExtremeForm, SumForm
 from gpufma.formats import Format
-from gpufma.probing import canaries, selfcheck
+from gpufma.probing import canaries, integers, reducer_check, selfcheck
 from gpufma.program.graph import Program
-from gpufma.runtime.context import Context, DriverError
+from gpufma.runtime.context import Context
+from gpufma.runtime.errors import ShaderFault, no_right_shader
 from gpufma.runtime.kernels import CompiledKernel
+from gpufma.runtime.reducers import CompiledExtreme, CompiledSum
+
+Compiled = TypeVar("Compiled", CompiledKernel, CompiledSum, CompiledExtreme)
 
 # Verdicts live in memory only: a stale one on disk could give wrong bits.
 verdict = cache(canaries.judge)
-
-
-def passing_variants(context: Context, fmt: Format) -> list[str]:
-    return [name for name in variants_of(fmt) if verdict(context, fmt, name).plan]
 
 
 class Compiler:
@@ -28,8 +29,12 @@ class Compiler:
     def __init__(self, context: Context, variant: str) -> None:
         self._context = context
         self._variant = variant
+        # Whether loads and stores are of u64, and why not if the adapter has it.
         self.int64 = variant != "emulated" and "shader-int64" in context.device.features
-        self.kernel = lru_cache(maxsize=512)(self._compile)
+        self.int64_fault: str | None = None
+        self.kernel = lru_cache(maxsize=512)(self._kernel)
+        self.sum = cache(partial(self._reducer, CompiledSum, reducer_check.check_sum))
+        self.extreme = cache(partial(self._reducer, CompiledExtreme, reducer_check.check_extreme))
 
     def plan(self, fmt: Format, below: str | None = None) -> Plan:
         """The first variant of `fmt` that passes its canaries, or the first after `below`."""
@@ -45,22 +50,52 @@ class Compiler:
                     raise RuntimeError(
                         f"the {variant} variant of {fmt} {reason} here; use variant='auto'"
                     )
-        raise AssertionError("emulated always passes")
+        raise AssertionError("emulated has no canary to fail")
 
     def plans(self, program: Program) -> dict[Format, Plan]:
         rounded = {node.type for node in program.nodes if node.op in FUSABLE}
         return {fmt: self.plan(fmt) for fmt in program.formats if fmt in rounded}
 
-    def _compile(self, program: Program, layout: Layout, sliced: bool) -> CompiledKernel:
-        """Whatever goes beyond u32 is checked. A failure drops the variants, and at last u64."""
-        plans, int64 = self.plans(program), self.int64
+    def _checked(
+        self, build: Callable[[bool], Compiled], check: Callable[[Compiled], None]
+    ) -> Compiled:
+        """With u64 loads and stores if that passes, or else without; or a ShaderFault."""
+
+        def attempt(int64: bool) -> Compiled:
+            compiled = build(int64)
+            integers.check(self._context, compiled.source)
+            check(compiled)
+            return compiled
+
+        if not self.int64:
+            return attempt(False)
+        try:
+            return attempt(True)
+        except ShaderFault as fault:
+            compiled = attempt(False)
+            self.int64, self.int64_fault = False, str(fault)
+            return compiled
+
+    def _kernel(self, program: Program, layout: Layout, sliced: bool) -> CompiledKernel:
+        """Each failure moves the hardware formats on to their next variants."""
+        plans = self.plans(program)
         while True:
-            suspects = [fmt for fmt, plan in plans.items() if plan.variant != "emulated"]
-            if not suspects and not int64:
-                return CompiledKernel(self._context, program, plans, layout, sliced)
-            with contextlib.suppress(DriverError):
-                kernel = CompiledKernel(self._context, program, plans, layout, sliced, int64)
-                if not (int64 or kernel.shader.hardware_formats) or selfcheck.passes(kernel):
-                    return kernel
-            int64 = int64 and bool(suspects)
+            build = partial(CompiledKernel, self._context, program, plans, layout, sliced)
+            try:
+                return self._checked(build, selfcheck.check)
+            except ShaderFault as fault:
+                suspects = [fmt for fmt, plan in plans.items() if plan.variant != "emulated"]
+                if not suspects:
+                    raise no_right_shader("this call", self._context.name, fault) from fault
             plans = plans | {fmt: self.plan(fmt, below=plans[fmt].variant) for fmt in suspects}
+
+    def _reducer(
+        self,
+        kind: Callable[..., Compiled],
+        check: Callable[[Compiled], None],
+        form: SumForm | ExtremeForm,
+    ) -> Compiled:
+        try:
+            return self._checked(partial(kind, self._context, form), check)
+        except ShaderFault as fault:
+            raise no_right_shader("this reduction", self._context.name, fault) from fault

@@ -44,7 +44,7 @@ def run_shader(
 
 def loop_limit(context: Context) -> int | None:
     """The number of iterations after which a long loop is cut short, if it is."""
-    shader = Shader(render("entry/long_loop.wgsl"), ("zero", "count"), (True,))
+    shader = Shader(render("entry/long_loop.wgsl"), ("zero", "count"), (True,), counted=False)
     (done,) = run_shader(context, shader, [], np.empty(1, INDEX.bits), INDEX, _LONG_LOOP)
     return None if done == _LONG_LOOP else int(done)
 
@@ -81,7 +81,7 @@ def findings(context: Context, fmt: Format) -> dict[str, Any]:
         factor=1 + epsilon,
         addend=-1 - 2 * epsilon,
     )
-    shader = Shader(source, ("zero", "count"), (False, True))
+    shader = Shader(source, ("zero", "count"), (False, True), counted=False)
     results = np.empty((len(_FORMULAS), len(a)), fmt.bits)
     run_shader(context, shader, [np.tile(operands, (len(_FORMULAS), 1))], results, fmt, len(a))
     got = dict(zip(_FORMULAS, exact.canonical(results, fmt)))

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from functools import cache
 
 import numpy as np
 
+from gpufma.blocks import Selection
 from gpufma.codegen.layout import Walk
 from gpufma.formats import INDEX, Bits, Format, Type
 from gpufma.host import elementwise as host
 from gpufma.probing import cases
+from gpufma.runtime.copying import copy_whole
+from gpufma.runtime.errors import require_same
 from gpufma.runtime.kernels import CompiledKernel, Input
-from gpufma.runtime.transfer import download, uploaded
+from gpufma.runtime.resident import Resident
+from gpufma.runtime.staging import Chunk, stream
 
 _ORDINARY, _HARD, _COPIES = 512, 128, 8
 _COUNT = _ORDINARY + _HARD * _COPIES
@@ -40,37 +45,51 @@ def _column(element: Type, position: int, iterations: int) -> Bits:
     return np.random.default_rng(position).random(_COUNT) < 0.5
 
 
-def _passes_once(kernel: CompiledKernel, scalar_case: int) -> bool:
+def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
     context, program, layout = kernel.context, kernel.program, kernel.layout
     iterations = 3 if len(program.loops) < 4 else 1
     columns = [_column(node.type, k, iterations) for k, node in enumerate(program.inputs)]
-    outputs = [context.empty((_COUNT,), element) for element in program.output_types]
-    inputs: list[Input] = []
-    for k, (node, how) in enumerate(zip(program.inputs, layout.access)):
+    # Strided inputs are stored transposed, over axes whose lengths no packet divides.
+    lengths = ((1,) * layout.rank + (_COUNT // 6, 2, 3))[-layout.rank :]
+    lengths = (_COUNT // math.prod(lengths[1:]), *lengths[1:])
+    stored = Selection.whole(lengths[::-1]).transposed(range(len(lengths))[::-1])
+    strides = {k: stored.strides for k, how in enumerate(layout.access) if how == "strided"}
+    sources: dict[int, Bits] = {}
+    for k, how in enumerate(layout.access):
         if how == "uniform":
             columns[k] = columns[k][scalar_case, ...]
-            inputs.append(columns[k])
-            continue
-        if how.startswith("out"):
+        elif how.startswith("out"):
             columns[k] = columns[layout.access.index(how)]
-        inputs.append(resident := uploaded(context, columns[k], node.type))
-        if how.startswith("out"):
-            outputs[int(how[3:])] = resident
-    ones = (1,) * (layout.rank - 1)
-    strides = {k: (1, *ones) for k, how in enumerate(layout.access) if how == "strided"}
-    kernel.launch(inputs, outputs, Walk((_COUNT, *ones), strides), budget=1)
+        if how != "uniform":
+            sources[k] = columns[k].reshape(lengths).T if k in strides else columns[k]
     expected, actual = ([np.empty(_COUNT, t.bits) for t in program.output_types] for _ in range(2))
+
+    def launch(staged: list[Resident], targets: list[Resident]) -> None:
+        # Outputs go through buffers of their own, since an input may be read from one.
+        outputs = [context.empty(x.shape, x.type) for x in targets]
+        inputs: list[Input] = list(columns)
+        for k, resident in zip(sources, staged):
+            how = layout.access[k]
+            if how.startswith("out"):
+                resident = copy_whole(context, resident, outputs[int(how[3:])])
+            inputs[k] = resident
+        kernel.launch(inputs, outputs, Walk(lengths, strides), budget=1)
+        for output, target in zip(outputs, targets):
+            copy_whole(context, output, target)
+
+    uploads = [(array, program.inputs[k].type) for k, array in sources.items()]
+    stream(context, [Chunk(uploads, list(zip(actual, program.output_types)), launch)])
     host.run(program, columns, expected)
-    for output, array in zip(outputs, actual):
-        download(context, output, array)
-    return all(map(np.array_equal, actual, expected))
+    for results in zip(actual, expected):
+        require_same(*results, columns)
 
 
-def passes(kernel: CompiledKernel) -> bool:
+def check(kernel: CompiledKernel) -> None:
+    """Raise a ShaderFault unless every bit is the host's."""
     has_scalars = any(
         how == "uniform" and node.type is not INDEX
         for node, how in zip(kernel.program.inputs, kernel.layout.access)
     )
     # Scalars are the same for a whole dispatch, so they take turns: ordinary ones, then a hard one.
-    scalar_cases = (0, 1, _ORDINARY // 2, _ORDINARY) if has_scalars else (0,)
-    return all(_passes_once(kernel, case) for case in scalar_cases)
+    for case in (0, 1, _ORDINARY // 2, _ORDINARY) if has_scalars else (0,):
+        _check_once(kernel, case)

@@ -11,11 +11,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gpufma.formats import INDEX, MASK, Type
-from gpufma.program.graph import LEAVES, Builder, Program
+from gpufma.program.graph import LEAVES, Builder, Node, Program
 
 # Steps of the table-driven evaluator that one element may take in one dispatch. An invocation that
 # can take this many has at most four elements.
@@ -39,12 +38,16 @@ class Nest:
     """A loop, or the whole program, with the loops directly inside it."""
 
     loop: int = -1  # loops are numbered in the order in which they start
-    steps: int = 0  # of one iteration, without the inner loops' iterations
+    cost: int = 0  # of one iteration, without the inner loops' iterations
     inner: list[Nest] = field(default_factory=list)
 
-    def total_steps(self, counts: Sequence[int]) -> int:
-        """Of one iteration, given each loop's count."""
-        return self.steps + sum(counts[n.loop] * n.total_steps(counts) for n in self.inner)
+    def total(self, counts: Sequence[int]) -> int:
+        """The cost of one iteration, given each loop's count."""
+        return self.cost + sum(counts[n.loop] * n.total(counts) for n in self.inner)
+
+    def once(self) -> int:
+        """The cost if every loop runs once."""
+        return self.cost + sum(n.cost for n in self.descendants())
 
     def descendants(self) -> Iterator[Nest]:
         for nest in self.inner:
@@ -52,22 +55,30 @@ class Nest:
             yield from nest.descendants()
 
 
-@lru_cache(maxsize=256)
-def nest_of(program: Program) -> Nest:
-    """The program's loops, with upper bounds on the steps that they take."""
+def steps_of(program: Program) -> list[int]:
+    """For each node, an upper bound on the steps that it takes."""
+
+    def steps(node: Node) -> int:
+        if node.op in ("loop", "end"):
+            return 4 if node.op == "loop" else 2 * len(node.updates)
+        # A step holds one constant, and each further one takes a step of its own. An operation
+        # that runs as an fma brings one.
+        constants = sum(program.nodes[arg].op == "constant" for arg in node.args)
+        return max(constants + (node.op in ("add", "subtract", "multiply")), 1)
+
+    return [0 if node.op in LEAVES else steps(node) for node in program.nodes]
+
+
+def nest_of(program: Program, costs: Sequence[int]) -> Nest:
+    """The program's loops, each with the `costs` of its own body's nodes."""
     stack, numbers = [Nest()], itertools.count()
-    for node in program.nodes:
-        if node.op == "loop":
-            stack[-1].steps += 4
-            stack[-1].inner.append(Nest(next(numbers), steps=3))
+    for node, cost in zip(program.nodes, costs, strict=True):
+        stack[-1].cost += cost
+        if node.op == "loop":  # it costs on entry, and again in each iteration
+            stack[-1].inner.append(Nest(next(numbers), cost))
             stack.append(stack[-1].inner[-1])
         elif node.op == "end":
-            stack.pop().steps += 2 * len(node.updates)
-        elif node.op not in LEAVES:
-            # A step holds one constant, and each further one takes a step of its own. An operation
-            # that runs as an fma brings one.
-            constants = sum(program.nodes[arg].op == "constant" for arg in node.args)
-            stack[-1].steps += max(constants + (node.op in ("add", "subtract", "multiply")), 1)
+            stack.pop()
     return stack[0]
 
 
@@ -75,20 +86,14 @@ def loop_counts(program: Program, inputs: Sequence[Any]) -> list[int]:
     return [int(inputs[program.nodes[k].args[1]]) for k in sorted(program.loops)]
 
 
-def needs_slicing(program: Program, inputs: Sequence[Any]) -> bool:
-    if not program.loops:
-        return False
-    return nest_of(program).total_steps(loop_counts(program, inputs)) > STEP_BUDGET
-
-
 def schedule(nest: Nest, counts: Sequence[int], budget: int) -> Iterator[dict[int, Slice]]:
-    """For each dispatch, the slices of the loops in `nest`; they take about `budget` steps."""
+    """For each dispatch, the slices of the loops in `nest`; they cost about `budget`."""
     finished: dict[int, Slice] = {}
     for child in nest.inner:
-        count, steps = counts[child.loop], child.total_steps(counts)
-        if steps <= budget or not child.inner or not count:
+        count, cost = counts[child.loop], child.total(counts)
+        if cost <= budget or not child.inner or not count:
             whole = {n.loop: Slice(0, counts[n.loop]) for n in child.descendants()}
-            stride = max(budget // steps, 1)
+            stride = max(budget // cost, 1)
             for begin in range(0, max(count, 1), stride):
                 own = Slice(begin, min(begin + stride, count), begin > 0)
                 yield {**finished, child.loop: own, **whole}

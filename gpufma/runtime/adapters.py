@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import sys
 import threading
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -26,6 +30,7 @@ class Adapter:
     def __init__(self, raw: Any, device: Any = None) -> None:
         self._raw = raw
         self._lock = threading.Lock()
+        self._opens: bool | None = None
         self._context = None if device is None else Context(device, unified=False)
         self.info: dict[str, Any] = dict(raw.info)
         self.name: str = self.info["device"]
@@ -41,6 +46,15 @@ class Adapter:
             with self._lock:
                 self._context = self._context or self._open()
         return self._context
+
+    def opens(self) -> bool:
+        """It is tried only once."""
+        if self._opens is None:
+            try:
+                self._opens = self.context is not None
+            except RuntimeError:
+                self._opens = False
+        return self._opens
 
     def _open(self) -> Context:
         unified = (
@@ -58,10 +72,21 @@ class Adapter:
         ), self.backend == "OpenGL"
 
 
+@contextlib.contextmanager
+def quiet_drivers() -> Iterator[None]:
+    """Mesa looks for a Wayland display, and prints errors if no variable says where to look."""
+    with contextlib.ExitStack() as restore:
+        if sys.platform == "linux" and not {"XDG_RUNTIME_DIR", "WAYLAND_DISPLAY"} & set(os.environ):
+            os.environ["WAYLAND_DISPLAY"] = os.devnull
+            restore.callback(os.environ.pop, "WAYLAND_DISPLAY", None)
+        yield
+
+
 @cache
 def adapters() -> list[Adapter]:
     """Best first."""
-    return sorted(map(Adapter, wgpu.gpu.enumerate_adapters_sync()), key=Adapter.rank)
+    with quiet_drivers():
+        return sorted(map(Adapter, wgpu.gpu.enumerate_adapters_sync()), key=Adapter.rank)
 
 
 def adopt(device: Any) -> Adapter:

@@ -1,102 +1,135 @@
-"""One open device: its lock, its memory and its queue of commands."""
+"""One open device: its lock, its memory and the commands that wait to be submitted."""
 
 from __future__ import annotations
 
 import array
 import atexit
+import contextlib
 import ctypes
 import math
 import threading
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import wgpu
 
 from gpufma.codegen.templates import WORKGROUP_SIZE, Shader
 from gpufma.formats import Shape, Type
-from gpufma.runtime import forking
+from gpufma.runtime import budget, forking
+from gpufma.runtime.errors import AdapterLost, ShaderFault, summary
+from gpufma.runtime.pipeline import Pipeline
 from gpufma.runtime.pool import Pool
 from gpufma.runtime.resident import Buffer, Resident, Window, padded
+from gpufma.runtime.submission import PARAMETER_BYTES, Clear, Command, Copy, Dispatch, Queue
+from gpufma.runtime.worker import Worker
 
-# Rough instruction counts. A submission stays far below the 2 s after which Windows resets a GPU.
-MAX_WORK = 1 << 35
-_SUBMIT_WORK = 1 << 23
-_SUBMIT_COMMANDS = 64
-_SUBMISSIONS_IN_FLIGHT = 32
-_PARAMETER_BYTES = 1 << 17
-_BIND_GROUPS = 1024
+Result = TypeVar("Result")
+
 MAX_ELEMENTS = (1 << 32) - (1 << 16)  # shaders index with u32
 
-DriverError = wgpu.GPUError
-
-
-class Pipeline:
-    def __init__(self, device: Any, shader: Shader) -> None:
-        self.parameter_bytes = 4 * len(shader.parameters) + 15 & ~15
-        kinds: list[dict[str, Any]] = [{"type": "uniform", "has_dynamic_offset": True}]
-        kinds += [{"type": "storage" if w else "read-only-storage"} for w in shader.writable]
-        self.layout = device.create_bind_group_layout(
-            entries=[
-                {"binding": k, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": kind}
-                for k, kind in enumerate(kinds)
-            ]
-        )
-        self.raw = device.create_compute_pipeline(
-            layout=device.create_pipeline_layout(bind_group_layouts=[self.layout]),
-            compute={
-                "module": device.create_shader_module(code=shader.source),
-                "entry_point": "main",
-            },
-        )
-
-
-class _Dispatch(NamedTuple):
-    pipeline: Any
-    bind_group: Any
-    parameter_offset: int
-    workgroups: int
+_SUBMIT_WORK = 1 << 26
+_SUBMIT_COMMANDS = 64
+_SUBMISSIONS_IN_FLIGHT = 32
+# Of Metal's 31 slots, the parameters take one and naga's array sizes another. One buffer too many
+# loses the device.
+_METAL_STORAGE_BUFFERS = 29
+# Seconds. Metal may never answer after killing work; a software renderer may simply be slow.
+_GPU_PATIENCE = 120
+# Binding a buffer is how wgpu tells, without aborting, whether it can still be used.
+_TOUCH = Shader("@compute @workgroup_size(1) fn main() {}", ("unused",), (False,))
 
 
 class Context:
-    """Use it inside `with context:`. Small commands are gathered and submitted together."""
+    """Use it under `lock`, after `catch_up`. Small commands are gathered and submitted together.
 
-    def __init__(self, device: Any, unified: bool) -> None:
+    An interrupt may come between any two steps, so a command is recorded in one, and only the
+    worker takes commands away.
+    """
+
+    def __init__(self, device: wgpu.GPUDevice, unified: bool) -> None:
         self.device = device
         self.unified = unified
-        limits = device.limits
+        self.lock = threading.RLock()
+        self.lost: str | None = None  # the reason
+        info, limits = device.adapter.info, device.limits
+        self.name: str = info["device"]
+        self._patience = math.inf if info["adapter_type"] == "CPU" else _GPU_PATIENCE
+        self.max_work = budget.max_work(discrete=info["adapter_type"] == "DiscreteGPU")
         self.max_binding: int = min(limits["max-storage-buffer-binding-size"], 1 << 30) & ~4095
-        self.max_bindings: int = limits["max-storage-buffers-per-shader-stage"]
+        buffers: int = limits["max-storage-buffers-per-shader-stage"]
+        if info["backend_type"] == "Metal":
+            buffers = min(buffers, _METAL_STORAGE_BUFFERS)
+        self.max_bindings = buffers - 1  # beside the status word
         self.max_invocations: int = WORKGROUP_SIZE * min(
             limits["max-compute-workgroups-per-dimension"], 65535
         )
-        self.pool = Pool(device, self._settle)
-        self.idle_stages: list[Any] = []
-        self._lock = threading.RLock()
+        self.pool = Pool(limits["max-buffer-size"], self._create_buffer, self._settle)
+        self.idle_stages: list[Buffer] = []
         self._pipelines: dict[Shader, Pipeline] = {}
-        self._bind_groups: dict[tuple[Any, ...], Any] = {}
-        self._commands: list[_Dispatch | tuple[Any, ...]] = []
-        self._parameters = bytearray()
-        self._parameter_buffer = device.create_buffer(
-            size=_PARAMETER_BYTES, usage=wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
-        )
+        self._commands: list[Command] = []
+        self._parameter_bytes = 0
         self._work = 0
-        self._in_flight = 0
+        self._worker = Worker()
+        self._queue = self._essential(lambda: Queue(device))
         # Never finalised: releasing a device hangs in a forked child, and races at shutdown.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         atexit.register(self._finish)
 
-    def __enter__(self) -> Context:
-        forking.refuse_if_inherited()
-        self._lock.acquire()
-        return self
+    def _lose(self, reason: str) -> AdapterLost:
+        self.lost = self.lost or reason
+        return AdapterLost(
+            f"the adapter {self.name} was lost, and its Arrays with it: {self.lost}. "
+            "Use device='host', or start a new process"
+        )
 
-    def __exit__(self, *exception: object) -> None:
-        self._lock.release()
+    def _essential(self, function: Callable[[], Result]) -> Result:
+        """Run, on the worker, a step without which the results of earlier calls are unknown."""
+
+        def step() -> Result:
+            try:
+                return function()
+            except Exception as error:  # noted here, since the caller may have been interrupted
+                raise self._lose(summary(error)) from error
+
+        try:
+            return self._worker.run(step, self._patience)
+        except TimeoutError as error:
+            raise self._lose(str(error)) from None
+
+    def _refusable(self, function: Callable[[], Result]) -> Result:
+        """Run, on the worker, a step whose GPUError leaves the device as it was, or else lost."""
+        try:
+            return self._worker.run(function)
+        except wgpu.GPUError as error:
+            self.check_alive(error)
+            raise
+
+    def check_alive(self, cause: BaseException | None = None) -> None:
+        """Ask the driver."""
+        if not self._queue.is_alive():
+            raise self._lose("it was destroyed, reset or unplugged") from cause
+
+    def catch_up(self) -> None:
+        """Wait for what an interrupted call left running, and refuse a lost device."""
+        if self._worker.behind and not self.lost:
+            self._essential(lambda: None)
+        if self.lost:
+            raise self._lose(self.lost)
 
     def _finish(self) -> None:
-        if not forking.inherited and self._in_flight and self._lock.acquire(blocking=False):
-            self._wait()
-            self._lock.release()
+        """Drivers crash if the process ends under their running work."""
+        if not forking.inherited and self.lock.acquire(blocking=False):
+            with contextlib.suppress(AdapterLost):
+                self.catch_up()
+                if self._queue.in_flight:
+                    self._essential(self._queue.wait)
+            self.lock.release()
+
+    def _create_buffer(self, size: int, usage: int) -> wgpu.GPUBuffer:
+        try:
+            return self._refusable(lambda: self.device.create_buffer(size=size, usage=usage))
+        except wgpu.GPUError as error:  # the request is valid, so memory is the only cause
+            raise MemoryError(f"the adapter has no room for {size:,} more bytes") from error
 
     def empty(self, shape: Shape, element: Type) -> Resident:
         size = math.prod(shape)
@@ -107,14 +140,28 @@ class Context:
             )
         return Resident(self.pool.allocate(size * element.itemsize), shape, element)
 
+    def share(self, buffer: Buffer) -> None:
+        """Give a buffer up to the user for good, with all earlier work on it submitted."""
+        self.flush()
+        if not buffer.shared:
+            self.forget(buffer)
+            self.pool.share(buffer)
+
+    def forget(self, buffer: Buffer | None = None) -> None:
+        """Let go of `buffer`, or of every buffer that was dropped."""
+        self._worker.run(lambda: self._queue.forget(buffer and buffer.raw))
+
     def compile(self, shader: Shader) -> Pipeline:
         if len(shader.writable) > self.max_bindings:
             raise ValueError(
-                f"this kernel needs {len(shader.writable)} storage buffers, and the adapter binds "
-                f"at most {self.max_bindings} (max-storage-buffers-per-shader-stage); pass fewer "
+                f"this kernel needs {len(shader.writable)} storage buffers, and the adapter has "
+                f"{self.max_bindings} to spare (max-storage-buffers-per-shader-stage); pass fewer "
                 "arrays, split the kernel, or use device='host'"
             )
-        return Pipeline(self.device, shader)
+        try:
+            return self._refusable(lambda: Pipeline(self.device, shader))
+        except wgpu.GPUError as error:
+            raise ShaderFault(f"does not compile ({summary(error)})") from error
 
     def pipeline(self, shader: Shader) -> Pipeline:
         """As `compile`, for the few shaders that are worth keeping for good."""
@@ -128,113 +175,79 @@ class Context:
         parameters: Sequence[int],
         windows: Sequence[Window],
         invocations: int,
-        work: int,
+        instructions: int,
     ) -> None:
-        """Parameters are u32. A buffer in several windows is writable in all or in none."""
-        if len(self._parameters) + pipeline.parameter_bytes > _PARAMETER_BYTES:
-            self.flush()
-        key = (pipeline, *[(buffer.raw, offset, size) for buffer, offset, size in windows])
-        shared = self._check_shared([window[0] for window in windows])
-        group = None if shared else self._bind_groups.get(key)
-        if group is None:
-            group = self._bind(pipeline, key[1:])
-            if len(self._bind_groups) >= _BIND_GROUPS:
-                self._bind_groups.clear()
-            if not shared:
-                self._bind_groups[key] = group
-        offset = len(self._parameters)
-        words = array.array("I", parameters).tobytes()
-        self._parameters += words.ljust(padded(len(words)), b"\0")
-        workgroups = -(-invocations // WORKGROUP_SIZE)
-        self._record(_Dispatch(pipeline.raw, group, offset, workgroups), work, shared)
+        """Parameters are u32. A buffer in several windows is writable in all or in none.
 
-    def _bind(self, pipeline: Pipeline, ranges: Sequence[Any]) -> Any:
-        ranges = [(self._parameter_buffer, 0, pipeline.parameter_bytes), *ranges]
-        return self.device.create_bind_group(
-            layout=pipeline.layout,
-            entries=[
-                {"binding": k, "resource": {"buffer": raw, "offset": offset, "size": size}}
-                for k, (raw, offset, size) in enumerate(ranges)
-            ],
-        )
+        `instructions` is the most that one invocation takes.
+        """
+        words = array.array("I", parameters).tobytes()
+        size = padded(len(words))
+        if self._parameter_bytes + size > PARAMETER_BYTES:
+            self.flush()
+        self._parameter_bytes += size
+        shared = self._check_shared([window[0] for window in windows])
+        ranges = tuple([(buffer.raw, offset, length) for buffer, offset, length in windows])
+        workgroups = -(-invocations // WORKGROUP_SIZE)
+        command = Dispatch(pipeline, ranges, words.ljust(size, b"\0"), workgroups, shared)
+        self._record(command, budget.of_dispatch(invocations, instructions), shared)
 
     def _check_shared(self, buffers: Sequence[Buffer]) -> bool:
         """Whether the user can reach one of them. Submitting a mapped or destroyed one aborts."""
         shared = [buffer.raw for buffer in buffers if buffer.shared]
-        for raw in shared:
-            if raw.map_state != "unmapped":
-                raise ValueError(
-                    "this Array's GPUBuffer is mapped; unmap it before using the Array"
-                )
-            try:
-                self._bind(self.pipeline(_TOUCH), [(raw, 0, 4)])
-            except DriverError as error:
-                raise ValueError(
-                    "this Array's GPUBuffer was destroyed, or belongs to another GPUDevice"
-                ) from error
-        return bool(shared)
+        if not shared:
+            return False
+        if any(raw.map_state != "unmapped" for raw in shared):
+            raise ValueError("this Array's GPUBuffer is mapped; unmap it before using the Array")
+        touch = self.pipeline(_TOUCH)
+        try:
+            self._refusable(lambda: all(self._queue.bind(touch, [(raw, 0, 4)]) for raw in shared))
+        except wgpu.GPUError as error:
+            raise ValueError(
+                "this Array's GPUBuffer was destroyed, or belongs to another GPUDevice"
+            ) from error
+        return True
 
     def copy(self, source: Buffer, start: int, destination: Buffer, place: int, size: int) -> None:
         """Between two different buffers, in multiples of 4 bytes."""
-        shared = self._check_shared([source, destination])
-        command = ("copy_buffer_to_buffer", source.raw, start, destination.raw, place, size)
-        self._record(command, 8 * size, shared)
+        shared, step = self._check_shared([source, destination]), self.max_work // budget.BYTE
+        for done in range(0, size, step):
+            count = min(step, size - done)
+            command = Copy(source.raw, start + done, destination.raw, place + done, count)
+            self._record(command, budget.BYTE * count, shared)
 
     def clear(self, array: Resident) -> None:
-        """Zero an array that is not shared."""
+        """Zero a scratch array."""
         size = padded(array.nbytes)
-        self._record(("clear_buffer", array.buffer.raw, array.offset, size), 8 * size, False)
+        self._record(Clear(array.buffer.raw, array.offset, size), budget.BYTE * size, False)
 
-    def _record(self, command: tuple[Any, ...], work: int, shared: bool) -> None:
-        self._commands.append(command)
+    def _record(self, command: Command, work: int, shared: bool) -> None:
         self._work += work
+        self._commands.append(command)
         # The user's own submissions must come after ours, so nothing of theirs is held back.
         if shared or self._work >= _SUBMIT_WORK or len(self._commands) >= _SUBMIT_COMMANDS:
             self.flush()
 
+    def _submit(self) -> None:
+        if self._commands:
+            if self._queue.in_flight >= _SUBMISSIONS_IN_FLIGHT:
+                self._queue.wait()
+            self._queue.submit(self._commands)
+            self._commands, self._parameter_bytes, self._work = [], 0, 0
+
     def flush(self) -> None:
-        if not self._commands:
-            return
-        if self._in_flight >= _SUBMISSIONS_IN_FLIGHT:
-            self._wait()
-        encoder = self.device.create_command_encoder()
-        compute = pipeline = None
-        for command in self._commands:
-            if isinstance(command, _Dispatch):
-                compute = compute or encoder.begin_compute_pass()
-                if command.pipeline is not pipeline:
-                    pipeline = command.pipeline
-                    compute.set_pipeline(pipeline)
-                compute.set_bind_group(0, command.bind_group, (command.parameter_offset,))
-                compute.dispatch_workgroups(command.workgroups)
-            else:
-                if compute is not None:
-                    compute.end()
-                compute = pipeline = None
-                getattr(encoder, command[0])(*command[1:])
-        if compute is not None:
-            compute.end()
-        if self._parameters:
-            self.device.queue.write_buffer(self._parameter_buffer, 0, bytes(self._parameters))
-        # Until here an interrupt loses nothing: the commands are simply encoded again.
-        finished = encoder.finish()
-        self._commands, self._parameters, self._work = [], bytearray(), 0
-        self._in_flight += 1
-        self.device.queue.submit([finished])
+        if self._commands:
+            self._essential(self._submit)
 
-    def _wait(self) -> None:
-        # The public way to wait hands over to a polling thread, which triples the latency.
-        self.device._poll_wait()
-        self._in_flight = 0
+    def synchronize(self, to_map: Sequence[Buffer] = ()) -> None:
+        """Finish all work, check that it ran, and map staging buffers."""
 
-    def synchronize(self) -> None:
-        self.flush()
-        self._wait()
+        def finish() -> None:
+            self._submit()
+            self._queue.wait([stage.raw for stage in to_map])
+
+        self._essential(finish)
 
     def _settle(self) -> None:
         self.synchronize()
-        self._bind_groups.clear()
-
-
-# Binding a buffer is how wgpu tells, without aborting, whether it can still be used.
-_TOUCH = Shader("@compute @workgroup_size(1) fn main() {}", ("unused",), (False,))
+        self.forget()

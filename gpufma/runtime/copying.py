@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
+from functools import cache
 
+import numpy as np
 import wgpu
 
 from gpufma import blocks
 from gpufma.blocks import Selection
 from gpufma.codegen.copying import copy_shader
+from gpufma.formats import MASK, Type
+from gpufma.runtime import staging
+from gpufma.runtime.budget import BYTE
 from gpufma.runtime.context import Context
+from gpufma.runtime.errors import ShaderFault, no_right_shader, require_same
+from gpufma.runtime.pipeline import Pipeline
 from gpufma.runtime.resident import Resident, Window
 
 
@@ -26,15 +33,55 @@ def copy(
         return
     read = Selection(read.offset, shape, read_strides)
     write = Selection(write.offset, shape, write_strides)
-    pipeline = context.pipeline(copy_shader(source.type, len(shape)))
-    for box in blocks.boxes(shape, context.max_invocations // 2):
+    _launch(context, _checked(context, source.type, len(shape)), source, read, target, write)
+
+
+def _launch(
+    context: Context,
+    pipeline: Pipeline,
+    source: Resident,
+    read: Selection,
+    target: Resident,
+    write: Selection,
+) -> None:
+    # A division for each axis, and a scattered read or write that fetches a whole cache line.
+    instructions = 30 * len(read.shape) + 64 * BYTE
+    most = min(context.max_invocations // 2, context.max_work // instructions)
+    for box in blocks.boxes(read.shape, most):
         lengths = blocks.box_shape(box)
         count = math.prod(lengths)
         for (reads, window), (writes, target_window) in itertools.product(
             _windows(context, source, read.part(box)), _windows(context, target, write.part(box))
         ):
             parameters = [count, *lengths, *reads, *writes]
-            context.dispatch(pipeline, parameters, [window, target_window], count, 64 * count)
+            context.dispatch(pipeline, parameters, [window, target_window], count, instructions)
+
+
+@cache
+def _checked(context: Context, element: Type, rank: int) -> Pipeline:
+    """The shader, once it has moved a transposed and reversed selection as NumPy does."""
+    shape = (1,) * (rank - 3) + (7, 5, 3)[:rank]
+    dense = Selection.whole(shape[::-1]).transposed(range(rank)[::-1])
+    read = Selection(201, shape, tuple(-stride for stride in dense.strides))
+    write = Selection(3, shape, tuple(2 * stride for stride in Selection.whole(shape).strides))
+    noise = np.random.default_rng(0).integers(256, size=(2, 256 * element.itemsize), dtype="u1")
+    source, expected = (noise & 1 if element is MASK else noise).view(element.bits)
+    actual = expected.copy()
+    write.view(expected)[...] = read.view(source)
+
+    def launch(sources: list[Resident], targets: list[Resident]) -> None:
+        scratch = copy_whole(context, sources[1], context.empty(actual.shape, element))
+        _launch(context, pipeline, sources[0], read, scratch, write)
+        copy_whole(context, scratch, targets[0])
+
+    try:
+        pipeline = context.compile(copy_shader(element, rank))
+        arrays = [(source, element), (actual, element)]
+        staging.stream(context, [staging.Chunk(arrays, arrays[1:], launch)])
+        require_same(actual, expected)
+    except ShaderFault as fault:
+        raise no_right_shader("indexing", context.name, fault) from fault
+    return pipeline
 
 
 def _windows(context: Context, array: Resident, part: Selection) -> list[tuple[list[int], Window]]:

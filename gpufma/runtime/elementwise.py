@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from gpufma import blocks
+from gpufma.codegen.costs import needs_slicing
 from gpufma.codegen.layout import Layout, layout_of
 from gpufma.formats import Bits, Shape
 from gpufma.program.graph import Program
-from gpufma.program.slicing import needs_slicing
-from gpufma.runtime import transfer
+from gpufma.runtime import staging
 from gpufma.runtime.context import Context
 from gpufma.runtime.copying import copy_whole
 from gpufma.runtime.kernels import CompiledKernel, Input
 from gpufma.runtime.resident import Resident
-from gpufma.runtime.transfer import Chunk, stream, uploaded
+from gpufma.runtime.staging import Chunk, stream
+from gpufma.runtime.transfer import uploaded
 
 Compiler: TypeAlias = Callable[[Program, Layout, bool], CompiledKernel]
 
@@ -118,5 +119,5 @@ def run_streaming(
     bytes_each = sum(inputs[k].itemsize for k in moving) + sum(x.itemsize for x in outputs)
     stream(
         context,
-        map(chunk, blocks.boxes(outputs[0].shape, transfer.CHUNK_BYTES // bytes_each)),
+        map(chunk, blocks.boxes(outputs[0].shape, staging.CHUNK_BYTES // bytes_each)),
     )

@@ -5,14 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+from gpufma.codegen.costs import ELEMENT_BUDGET, slicing_nest
 from gpufma.codegen.elementwise import KernelShader, kernel_shader
 from gpufma.codegen.layout import Layout, Walk
-from gpufma.codegen.operations import instructions
 from gpufma.codegen.plans import Plans
 from gpufma.formats import INDEX, Bits
 from gpufma.program.graph import Program, too_large
-from gpufma.program.slicing import STEP_BUDGET, Slice, loop_counts, nest_of, resumable, schedule
-from gpufma.runtime.context import MAX_WORK, Context
+from gpufma.program.slicing import (
+    STEP_BUDGET,
+    Slice,
+    loop_counts,
+    nest_of,
+    resumable,
+    schedule,
+    steps_of,
+)
+from gpufma.runtime.budget import BYTE
+from gpufma.runtime.context import Context
 from gpufma.runtime.resident import Resident
 from gpufma.runtime.transfer import uploaded
 
@@ -52,14 +61,15 @@ class CompiledKernel:
             if how in ("uniform", "strided")
         ]
         self.shader: KernelShader = kernel_shader(self._compiled, plans, layout, int64=int64)
+        self.source: str = self.shader.shader.source
         self._pipeline = context.compile(self.shader.shader)
         steps = self.shader.steps
         self._steps = None if steps is None else uploaded(context, steps, INDEX)
-        self._nest = nest_of(self._compiled)
-        self._work_per_step = instructions(program, {}) // max(len(program.nodes), 1) + 16
-        self._straight_steps = self._nest.steps + sum(n.steps for n in self._nest.descendants())
-        if self._straight_steps > STEP_BUDGET:
+        if nest_of(self._compiled, steps_of(self._compiled)).once() > STEP_BUDGET:
             raise too_large()
+        self._work = nest_of(self._compiled, self.shader.instructions)
+        moved = (*(node.type for node in self._compiled.inputs), *self._compiled.output_types)
+        self._work.cost += BYTE * sum(element.itemsize for element in moved)
         dense = [n.type for n, how in zip(program.inputs, self.layout.access) if how == "dense"]
         widest = max(element.itemsize for element in (*dense, *program.output_types))
         self._chunk = min(
@@ -74,7 +84,15 @@ class CompiledKernel:
         if not self.sliced:
             return iter([{}])
         counts = loop_counts(self.program, inputs)
-        return schedule(self._nest, counts, budget - self._straight_steps)
+        nest = slicing_nest(self._compiled)
+        return schedule(nest, counts, budget - nest.once())
+
+    def _instructions(self, inputs: Sequence[Input], slices: Mapping[int, Slice]) -> int:
+        """The most that one element takes in a dispatch."""
+        counts = loop_counts(self.program, inputs) if self.program.loops else ()
+        if self.sliced:
+            counts = [len(range(*slices.get(k, Slice())[:2])) for k in range(len(counts))]
+        return self._work.total(counts)
 
     def _parameters(
         self, inputs: Sequence[Input], walk: Walk, slices: Mapping[int, Slice]
@@ -95,17 +113,12 @@ class CompiledKernel:
         inputs: Sequence[Input],
         outputs: Sequence[Resident],
         walk: Walk,
-        budget: int = STEP_BUDGET,
+        budget: int = ELEMENT_BUDGET,
     ) -> None:
         """Outputs are not empty. When `sliced`, none of them is an input."""
         context, lanes, size = self.context, self.shader.lanes, outputs[0].size
-        steps = self._straight_steps
-        if self.program.loops:
-            steps = min(
-                nest_of(self.program).total_steps(loop_counts(self.program, inputs)), budget
-            )
-        work = (steps + 4) * self._work_per_step
-        chunk = max(min(self._chunk, MAX_WORK // work) & ~255, 256)
+        most = max(self._instructions(inputs, slices) for slices in self._schedule(inputs, budget))
+        chunk = max(min(self._chunk, context.max_work // most) & ~255, 256)
         arrays: list[tuple[Resident, bool]] = []  # each binding, and whether it is cut into chunks
         for name, k in self.shader.bindings:
             if name == "in":
@@ -126,4 +139,5 @@ class CompiledKernel:
             head = [0, packets, start, *walk.lengths] if walk.strides else [0, packets]
             for slices in self._schedule(inputs, budget):
                 parameters = head + self._parameters(inputs, walk, slices)
-                context.dispatch(self._pipeline, parameters, windows, packets, count * work)
+                work = self._instructions(inputs, slices) if self.sliced else most
+                context.dispatch(self._pipeline, parameters, windows, packets, lanes * work)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 import wgpu
 
@@ -16,18 +16,25 @@ _IDLE_BYTES = 256 << 20
 
 
 class Pool:
-    """Not thread-safe. `settle` finishes all work and drops all references to buffers."""
+    """Not thread-safe. An interrupt can at worst drop a buffer, which wgpu then frees.
 
-    def __init__(self, device: Any, settle: Callable[[], None]) -> None:
-        self._device = device
+    `create` takes a size and a usage, and may raise MemoryError. `settle` finishes all work and
+    drops all references to buffers.
+    """
+
+    def __init__(
+        self,
+        largest: int,
+        create: Callable[[int, int], wgpu.GPUBuffer],
+        settle: Callable[[], None],
+    ) -> None:
+        self._largest = largest & ~255
+        self._create = create
         self._settle = settle
-        self._largest: int = device.limits["max-buffer-size"] & ~255
-        self._returned: deque[Any] = deque()
-        # Without this, collecting a reference cycle would release a buffer as it is returned.
-        self._owned: set[Any] = set()
-        self._idle: dict[int, list[Any]] = {}  # by size, least recently returned first
-        self._idle_bytes = 0
-        self._used_bytes = 0
+        self._lent: dict[weakref.ref[Buffer], wgpu.GPUBuffer] = {}
+        self._dropped: deque[weakref.ref[Buffer]] = deque()
+        self._idle: dict[int, list[wgpu.GPUBuffer]] = {}  # by size, least recently returned first
+        self._lent_bytes = 0
 
     def allocate(self, nbytes: int) -> Buffer:
         size = padded(nbytes)
@@ -39,49 +46,45 @@ class Pool:
         step = max(1 << size.bit_length() - 4, 256)  # eight sizes to an octave
         size = min(-(-size // step) * step, self._largest)
         self._collect()
-        if self._idle.get(size):
-            raw = self._idle[size].pop()
-            self._idle_bytes -= size
-        else:
-            self.trim()
-            raw = self._create(size)
-            self._owned.add(raw)
-        self._used_bytes += size
-        return Buffer(raw, self._returned)
+        buffer = Buffer(self._idle[size].pop() if self._idle.get(size) else self.create(size))
+        # The callback may come on any thread, at any time. It runs no Python code, in which a
+        # Ctrl-C would be swallowed.
+        self._lent[weakref.ref(buffer, self._dropped.append)] = buffer.raw
+        self._lent_bytes += size
+        return buffer
+
+    def create(self, size: int, usage: int = _USAGE) -> wgpu.GPUBuffer:
+        """A new buffer, for which idle ones make room."""
+        self.trim()
+        try:
+            return self._create(size, usage)
+        except MemoryError:
+            if not any(self._idle.values()):
+                raise
+        self.trim(keep=0)
+        return self._create(size, usage)
 
     def share(self, buffer: Buffer) -> None:
-        """Give a buffer up to the user for good."""
-        if buffer.pool is not None:
-            self._used_bytes -= buffer.raw.size
-            self._owned.remove(buffer.raw)
-        buffer.pool, buffer.shared = None, True
+        """Never take `buffer` back."""
+        self._lent_bytes -= buffer.raw.size
+        self._lent.pop(weakref.ref(buffer), None)
+        buffer.shared = True
 
     def _collect(self) -> None:
-        while self._returned:
-            raw = self._returned.popleft()
+        while self._dropped:
+            raw = self._lent.pop(self._dropped.popleft())
             size = raw.size
+            self._lent_bytes -= size
             self._idle[size] = self._idle.pop(size, [])
             self._idle[size].append(raw)
-            self._idle_bytes += size
-            self._used_bytes -= size
 
     def trim(self, keep: int | None = None) -> None:
         self._collect()
-        keep = max(_IDLE_BYTES, self._used_bytes) if keep is None else keep
-        if self._idle_bytes > keep:
+        keep = max(_IDLE_BYTES, self._lent_bytes) if keep is None else keep
+        idle_bytes = sum(size * len(buffers) for size, buffers in self._idle.items())
+        if idle_bytes > keep:
             self._settle()
-        while self._idle_bytes > keep:
-            size = next(iter(self._idle))
-            for raw in self._idle.pop(size):
-                self._owned.remove(raw)
+        while idle_bytes > keep:
+            for raw in self._idle.pop(next(iter(self._idle))):
                 raw.destroy()
-                self._idle_bytes -= size
-
-    def _create(self, size: int) -> Any:
-        try:
-            return self._device.create_buffer(size=size, usage=_USAGE)
-        except wgpu.GPUError as error:  # the request is valid, so memory is the only cause
-            if not self._idle_bytes:
-                raise MemoryError(f"the adapter has no room for {size:,} more bytes") from error
-        self.trim(keep=0)
-        return self._create(size)
+                idle_bytes -= raw.size

@@ -14,26 +14,32 @@ from gpufma.blocks import Box, Selection
 from gpufma.codegen.reduction import (
     MAX_SEGMENTS,
     MAX_TERMS_PER_INVOCATION,
-    extreme_shader,
+    ExtremeForm,
+    SumForm,
     grid_of,
-    sum_shader,
 )
-from gpufma.formats import INDEX, Bits, Type
+from gpufma.formats import Bits, Type
 from gpufma.program.reduction import Extreme, Partial, Sum
-from gpufma.runtime import tiles, transfer
+from gpufma.runtime import budget, staging, tiles, transfer
 from gpufma.runtime.context import Context
 from gpufma.runtime.copying import copy
-from gpufma.runtime.resident import Resident, Strided, View, Window
+from gpufma.runtime.reducers import (
+    SEGMENT,
+    WEAVE,
+    CompiledExtreme,
+    CompiledSum,
+    Target,
+    instructions_per_row,
+    instructions_per_term,
+    totals_of,
+)
+from gpufma.runtime.resident import Resident, Strided, View
 
-_SEGMENT = 512  # terms
-_WEAVE = 8
-_SHORT_ROW, _SHORT_ROWS_EACH = 16, 16
 _TOTALS_BYTES = 1 << 25
-_WORK_PER_TERM = 400
 _PIECES = range(64, 257, 16)  # lengths that are whole packets in every format
 
-# A window of the results, and the first one's place in it.
-Target = tuple[Window, int]
+SumCompiler = Callable[[SumForm], CompiledSum]
+ExtremeCompiler = Callable[[ExtremeForm], CompiledExtreme]
 
 
 @contextmanager
@@ -54,103 +60,81 @@ def _max_rows(context: Context, bytes_each: int) -> int:
     )
 
 
+def _row_work(job: Sum | Extreme, length: int) -> int:
+    return length * instructions_per_term(job) + instructions_per_row(job)
+
+
+def _whole_rows(context: Context, job: Sum | Extreme, views: Sequence[View], kept: int) -> int:
+    """How many rows of an invocation each a tile can have; 0 if not even one fits."""
+    work = _row_work(job, math.prod(views[0].shape[kept:]))
+    if work > budget.INVOCATION:
+        return 0
+    most = min(_max_rows(context, 8), context.max_work // work)
+    return tiles.whole_rows(context, views, kept, most)
+
+
 class Summation:
     def __init__(
-        self, context: Context, job: Sum, views: Sequence[View], kept: int, int64: bool
+        self, context: Context, compiler: SumCompiler, job: Sum, views: Sequence[View], kept: int
     ) -> None:
-        views = [_with_one_reduced_axis(context, view, kept) for view in views]
-        self._context, self._job, self._views, self._kept, self._int64 = (
-            context,
-            job,
-            views,
-            kept,
-            int64,
-        )
-        self._rows, self._reduced = views[0].shape[:kept], views[0].shape[kept:]
-        self._row_words = grid_of(job).digits + 1
+        self._context, self._compiler, self._job, self._kept = context, compiler, job, kept
+        self._views = [_with_one_reduced_axis(context, view, kept) for view in views]
+        self._rows, self._reduced = self._views[0].shape[:kept], self._views[0].shape[kept:]
 
-    def _launch(self, tile: tiles.Tile, stage: str, target: Target, addends: bool = True) -> None:
-        job, rows = self._job, math.prod(tile.rows)
-        varying = tile.selections[: job.varying]
-        in_line = all(s.strides[-1] == 1 for s in varying)
+    def _compiled(self, tile: tiles.Tile, stage: str) -> CompiledSum:
+        job = self._job
         lanes = 4 if len(job.terms) == 1 else 1
         packed = lanes > 1 and tile.in_packets(lanes, job.varying)
         lanes = lanes if packed else min(lanes, tile.length)
-        weave, share, tasks = 1, 0, rows
-        if stage == "segment":
-            weave, share = _WEAVE if in_line else 1, _SEGMENT // lanes
-            tasks = rows * weave * -(-tile.length // (_SEGMENT * weave))
-        invocations = -(-tasks // _SHORT_ROWS_EACH) if tile.length <= _SHORT_ROW else tasks
-        shader = sum_shader(job, stage, len(tile.rows), lanes, packed, self._int64 and packed)
-        parameters = [
-            invocations,
-            tasks,
-            rows,
-            tile.length,
-            weave,
-            share,
-            addends,
-            target[1],
-            *tile.geometry(),
-        ]
-        work = rows * tile.length * _WORK_PER_TERM
-        self._context.dispatch(
-            self._context.pipeline(shader),
-            parameters,
-            [*tile.windows, target[0]],
-            invocations,
-            work,
-        )
+        return self._compiler(SumForm(job, stage, len(tile.rows), lanes, packed))
 
-    def _chunk(self, box: Box, launch: Callable[[tiles.Tile], None]) -> transfer.Chunk:
+    def _round_whole(self, target: Target, tile: tiles.Tile) -> None:
+        self._compiled(tile, "whole").launch(tile, target)
+
+    def _chunk(self, box: Box, launch: Callable[[tiles.Tile], None]) -> staging.Chunk:
         return tiles.chunk(self._views, self._job.operands, box, self._kept, launch)
 
     def _in_segments(self, box: Box, length: int, target: Target) -> Resident:
         """Round a box of rows into `target`, and return their carried totals."""
-        context, rows = self._context, math.prod(blocks.box_shape(box))
-        totals = context.empty((rows, self._row_words), INDEX)
-        window = totals.window(0, totals.size)
-        context.clear(totals)
+        context = self._context
+        totals = totals_of(context, self._job, math.prod(blocks.box_shape(box)))
         spans = list(blocks.boxes(self._reduced, length))
-        settle = context.pipeline(sum_shader(self._job, "settle"))
-        between_settles = max(MAX_SEGMENTS // (length // _SEGMENT + _WEAVE), 1)
+        between_settles = max(MAX_SEGMENTS // (length // SEGMENT + WEAVE), 1)
 
         def launch(k: int, tile: tiles.Tile) -> None:
-            self._launch(tile, "segment", (window, 0), addends=k == 0)
+            compiled = self._compiled(tile, "segment")
+            compiled.launch(tile, (totals.window(0, totals.size), 0), addends=k == 0)
             if k + 1 == len(spans) or (k + 1) % between_settles == 0:
-                context.dispatch(
-                    settle, [rows, target[1]], [window, target[0]], rows, 40 * totals.size
-                )
+                compiled.settle(totals, target)
 
-        transfer.stream(
+        staging.stream(
             context,
             (self._chunk((*box, *span), partial(launch, k)) for k, span in enumerate(spans)),
         )
         return totals
 
     def _segment_tile(self) -> tuple[int, int]:
-        context = self._context
-        rows = _max_rows(context, 4 * self._row_words)
-        rows, length = tiles.tile_size(
-            context, self._views, self._kept, rows, MAX_SEGMENTS * _SEGMENT
-        )
-        length = min(length, (context.max_invocations - _WEAVE) * _SEGMENT)
-        return max(min(rows, context.max_invocations // (length // _SEGMENT + _WEAVE)), 1), length
+        context, job = self._context, self._job
+        rows = _max_rows(context, 4 * (grid_of(job).digits + 1))
+        segments = min(context.max_invocations, context.max_work // _row_work(job, SEGMENT))
+        length = min(MAX_SEGMENTS, segments - WEAVE) * SEGMENT
+        rows, length = tiles.tile_size(context, self._views, self._kept, rows, length)
+        return max(min(rows, segments // (length // SEGMENT + WEAVE)), 1), length
 
     def round_into(self, output: Resident | Bits) -> None:
         context, total = self._context, math.prod(self._reduced)
         rows = 0
         if total <= MAX_TERMS_PER_INVOCATION:
-            rows = tiles.whole_rows(context, self._views, self._kept, _max_rows(context, 8))
+            rows = _whole_rows(context, self._job, self._views, self._kept)
         # A row goes to one invocation if it is short, or if there are rows enough to fill a GPU.
-        whole = rows > 0 and (total <= _SEGMENT or rows >= 2 * total)
+        whole = rows > 0 and (total <= SEGMENT or rows >= 2 * total)
         if not whole:
             rows, length = self._segment_tile()
         for box in blocks.boxes(self._rows, rows):
             with _target(context, output, self._job.result, box) as target:
                 if whole:
-                    launch = partial(self._launch, stage="whole", target=target)
-                    transfer.stream(
+                    launch = partial(self._round_whole, target)
+                    staging.stream(
                         context,
                         [self._chunk((*box, *next(blocks.boxes(self._reduced, total))), launch)],
                     )
@@ -192,28 +176,25 @@ def _with_one_reduced_axis(context: Context, view: View, kept: int) -> View:
     return Strided(view.array, merged)
 
 
-def _fold(context: Context, job: Extreme, view: View, output: Resident | Bits, int64: bool) -> None:
+def _fold(
+    context: Context, compiler: ExtremeCompiler, job: Extreme, view: View, output: Resident | Bits
+) -> None:
     """Reduce the last axis, which is short."""
     kept, length = len(output.shape), view.shape[-1]
-    rows = tiles.whole_rows(context, [view], kept, _max_rows(context, 8))
+    rows = _whole_rows(context, job, [view], kept)
     if not rows:  # the elements of one row lie too far apart
         assert isinstance(view, Strided)
-        _fold(context, job, _gathered(context, view), output, int64)
+        _fold(context, compiler, job, _gathered(context, view), output)
         return
 
     def launch(target: Target, tile: tiles.Tile) -> None:
-        count = math.prod(tile.rows)
-        parameters = [count, count, count, length, 1, 0, 0, target[1], *tile.geometry()]
         lanes = max(16 // job.result.itemsize, 4)
         lanes = lanes if tile.in_packets(lanes, 1) else 1
-        pipeline = context.pipeline(extreme_shader(job, len(tile.rows), lanes, int64))
-        context.dispatch(
-            pipeline, parameters, [*tile.windows, target[0]], count, 40 * count * length
-        )
+        compiler(ExtremeForm(job, len(tile.rows), lanes)).launch(tile, target)
 
     for box in blocks.boxes(output.shape, rows):
         with _target(context, output, job.result, box) as target:
-            transfer.stream(
+            staging.stream(
                 context,
                 [
                     tiles.chunk(
@@ -242,7 +223,7 @@ def _in_pieces(view: View) -> View:
 
 
 def extreme(
-    context: Context, job: Extreme, view: View, output: Resident | Bits, int64: bool
+    context: Context, compiler: ExtremeCompiler, job: Extreme, view: View, output: Resident | Bits
 ) -> None:
     kept = len(output.shape)
     view = _with_one_reduced_axis(context, view, kept)
@@ -252,9 +233,9 @@ def extreme(
         shape = view.shape[:-1]
         if isinstance(view, Strided):
             folded = context.empty(shape, job.result)
-            _fold(context, job, view, folded, int64)
+            _fold(context, compiler, job, view, folded)
             view = Strided(folded, Selection.whole(shape))
         else:
             unfolded, view = view, np.empty(shape, job.result.bits)
-            _fold(context, job, unfolded, view, int64)
-    _fold(context, job, view, output, int64)
+            _fold(context, compiler, job, unfolded, view)
+    _fold(context, compiler, job, view, output)

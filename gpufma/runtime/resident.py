@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from typing import Any, NamedTuple, TypeAlias
 
 from gpufma.blocks import Selection
@@ -13,18 +12,12 @@ from gpufma.formats import Bits, Shape, Type
 class Buffer:
     """A `GPUBuffer`. One that is not shared with the user goes back to its pool when dropped."""
 
-    __slots__ = ("foreign", "pool", "raw", "shared")
+    __slots__ = ("__weakref__", "foreign", "raw", "shared")
 
-    def __init__(self, raw: Any, pool: deque[Any] | None = None, foreign: bool = False):
+    def __init__(self, raw: Any, foreign: bool = False):
         self.raw = raw
-        self.pool = pool
         self.foreign = foreign  # made by the user: the bytes after an array are not ours
         self.shared = foreign
-
-    def __del__(self) -> None:
-        # This may run on any thread, at any time, so it takes no lock and calls no driver.
-        if self.pool is not None:
-            self.pool.append(self.raw)
 
 
 # The bytes of a buffer that a shader sees: their offset and size.

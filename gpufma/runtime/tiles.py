@@ -11,11 +11,9 @@ import numpy as np
 from gpufma import blocks
 from gpufma.blocks import Box, Selection
 from gpufma.formats import Bits, Shape, Type
-from gpufma.runtime import transfer
-from gpufma.runtime.context import MAX_WORK, Context
+from gpufma.runtime import staging
+from gpufma.runtime.context import Context
 from gpufma.runtime.resident import Resident, Strided, View, Window
-
-_MAX_TERMS = MAX_WORK // 400
 
 
 def _footprint(context: Context, view: View, box: Box) -> float:
@@ -25,7 +23,7 @@ def _footprint(context: Context, view: View, box: Box) -> float:
         span = len(view.selection.part(box).span()) + 512
         return span * view.array.type.itemsize / context.max_binding
     return blocks.unexpanded(blocks.within(view, box)).nbytes / min(
-        transfer.CHUNK_BYTES, context.max_binding
+        staging.CHUNK_BYTES, context.max_binding
     )
 
 
@@ -42,7 +40,7 @@ def _half(count: int) -> int:
 def whole_rows(context: Context, views: Sequence[View], kept: int, rows: int) -> int:
     """How many whole rows a tile can have, from `rows` down; 0 if not even one fits."""
     length = math.prod(views[0].shape[kept:])
-    rows = min(rows, math.prod(views[0].shape[:kept]), _MAX_TERMS // length)
+    rows = min(rows, math.prod(views[0].shape[:kept]))
     while rows and _load(context, views, kept, rows, length) > 1:
         rows = _half(rows) if rows > 1 else 0
     return rows
@@ -57,7 +55,7 @@ def tile_size(
     while _load(context, views, kept, rows, length) > 1:
         options = {(_half(rows), length), (rows, _half(length))} - {(rows, length)}
         rows, length = min(options, key=lambda size: (_load(context, views, kept, *size), -size[1]))
-    return max(min(rows, _MAX_TERMS // length), 1), length
+    return rows, length
 
 
 class Tile(NamedTuple):
@@ -108,8 +106,8 @@ def chunk(
     box: Box,
     kept: int,
     launch: Callable[[Tile], None],
-) -> transfer.Chunk:
-    """What `transfer.stream` needs to launch one tile. NumPy's parts go up in their own order."""
+) -> staging.Chunk:
+    """What `staging.stream` needs to launch one tile. NumPy's parts go up in their own order."""
     parts: list[Strided | None] = []
     sources: list[tuple[Bits, Type]] = []
     staged: list[Selection] = []
@@ -132,4 +130,4 @@ def chunk(
         uploaded = map(Strided, arrays, staged)
         launch(_tile([part or next(uploaded) for part in parts], kept))
 
-    return transfer.Chunk(sources, [], with_sources)
+    return staging.Chunk(sources, [], with_sources)

@@ -10,6 +10,7 @@ import numpy as np
 import vulkan as vk
 
 from gpufma.formats import Bits
+from gpufma.runtime.adapters import quiet_drivers
 
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 
@@ -127,7 +128,7 @@ def run(device_name: str, module: bytes, arrays: Sequence[Bits], count: int) -> 
 
     Workgroups must have at least 64 invocations.
     """
-    with ExitStack() as cleanup:
+    with quiet_drivers(), ExitStack() as cleanup:
         session = _Session(device_name, cleanup)
         buffers, mapped = zip(*map(session.buffer, (np.array([0, count], np.uint32), *arrays)))
         set_layout, descriptors = session.descriptors(buffers)

@@ -5,8 +5,11 @@
 @group(0) @binding(1) var<storage, read> source: array<u32>;
 @group(0) @binding(2) var<storage, read_write> destination: array<{{ elements.word(type) }}>;
 
+{{ elements.status(3) }}
+
 @compute @workgroup_size({{ workgroup_size }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    {{ elements.count_dispatch() }}
     {{ elements.coordinates("at", "id.x", rank) }}
     let read_at = params.source_offset + {{ elements.offset("at", rank, "source_stride") }};
     let write_at = params.destination_offset + {{ elements.offset("at", rank, "destination_stride") }};

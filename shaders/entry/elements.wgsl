@@ -53,3 +53,20 @@ struct Params {
 
 @group(0) @binding(0) var<uniform> params: Params;
 {%- endmacro %}
+
+{# The status word, which is bound after a shader's own buffers. #}
+{% macro status(binding) -%}
+struct Status {
+    done: u32,
+    copied: u32,
+}
+
+@group(0) @binding({{ binding }}) var<storage, read_write> status: Status;
+{%- endmacro %}
+
+{# The first statement of an entry point. #}
+{% macro count_dispatch() -%}
+if id.x == 0u {
+        status.done += 1u;
+    }
+{%- endmacro %}

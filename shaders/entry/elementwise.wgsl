@@ -8,6 +8,8 @@
 {% for binding in bindings %}
 @group(0) @binding({{ loop.index }}) var<storage, {{ "read_write" if binding.writable else "read" }}> {{ binding.name }}: array<{{ binding.element }}>;
 {% endfor %}
+
+{{ elements.status(bindings | length + 1) }}
 {% for table in inputs if table.access == "table" %}
 
 fn read_{{ table.name }}(index: u32) -> {{ bits_type(table.type) }} {
@@ -17,6 +19,7 @@ fn read_{{ table.name }}(index: u32) -> {{ bits_type(table.type) }} {
 
 @compute @workgroup_size({{ workgroup_size }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    {{ elements.count_dispatch() }}
     let packet = id.x;
     if packet >= params.packets {
         return;

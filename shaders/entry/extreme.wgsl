@@ -8,6 +8,8 @@
 @group(0) @binding(1) var<storage, read> x0: array<{{ operand.element if lanes > 1 else "u32" }}>;
 @group(0) @binding(2) var<storage, read_write> results: array<{{ elements.word(type) }}>;
 
+{{ elements.status(3) }}
+
 {% if t == "mask" %}
 fn key_of(x: bool) -> u32 { return u32({{ "!" if not greatest }}x); }
 
@@ -27,6 +29,7 @@ fn greater_key(x: {{ B }}, y: {{ B }}) -> {{ B }} { return select(x, y, u{{ 32 *
 
 @compute @workgroup_size({{ workgroup_size }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    {{ elements.count_dispatch() }}
     if id.x >= params.invocations {
         return;
     }

@@ -15,6 +15,8 @@
 @group(0) @binding({{ loop.index }}) var<storage, {{ "read_write" if binding.writable else "read" }}> {{ binding.name }}: array<{{ binding.element or elements.word(result) }}>;
 {% endfor %}
 
+{{ elements.status(bindings | length + 1) }}
+
 {% for name, flag in flags.items() %}
 const {{ name }} = {{ flag }}u;
 {% endfor %}
@@ -90,6 +92,7 @@ fn finish(row: u32, window: Window) {
 {% if stage == "settle" %}
 @compute @workgroup_size({{ workgroup_size }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    {{ elements.count_dispatch() }}
     if id.x >= params.rows {
         return;
     }
@@ -338,6 +341,7 @@ fn share_of(task: u32) -> Share {
 // if it is never entered.
 @compute @workgroup_size({{ workgroup_size }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    {{ elements.count_dispatch() }}
     if id.x >= params.invocations {
         return;
     }
