@@ -5,6 +5,7 @@ Every device gives the same bits, so the choice can rest on the clock.
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Callable, Hashable
@@ -44,17 +45,28 @@ def _prefers_adapter(host: list[float], adapter: list[float], passes: float) -> 
 
 
 def run(job: Hashable, passes: float, arrays: int, work: Callable[[Device], Result]) -> Result:
-    """`work` on the default device. `passes` estimates the host's time, and `arrays` are bound."""
+    """`work` on the default device. `passes` estimates the host's time, and `arrays` are bound.
+
+    If the adapter fails, `work` is called again, with the host.
+    """
     if stays_on_host(passes):
         return work(HOST)
     if os.environ.get("GPUFMA_DEVICE"):
         return work(get_device())
     host, adapter = _record(job, int(passes).bit_length())
     device = get_device() if _prefers_adapter(host, adapter, passes) else HOST
-    if not device.binds(arrays):
-        device = HOST
+    if device is not HOST and device.binds(arrays):
+        try:
+            return _timed(work, device, passes, adapter)
+        except Exception:  # an error that is not the adapter's comes again on the host
+            adapter[:] = [math.inf] * _TRIALS
+    return _timed(work, HOST, passes, host)
+
+
+def _timed(
+    work: Callable[[Device], Result], device: Device, passes: float, best: list[float]
+) -> Result:
     start = time.perf_counter()
     result = work(device)
-    own = host if device is HOST else adapter
-    own[:] = sorted([*own, (time.perf_counter() - start) / passes])[:_TRIALS]
+    best[:] = sorted([*best, (time.perf_counter() - start) / passes])[:_TRIALS]
     return result
