@@ -53,23 +53,17 @@ def adopted(gpu_device: Any, variant: str) -> Device:
 
 
 def reopen(name: str, backend: str | None, variant: str) -> Device:
-    """The device that was pickled, as this process has it."""
+    """The device that was pickled, or else the best one: all give the same bits.
+
+    This must not fail, since a worker that cannot unpickle its task leaves its pool waiting.
+    """
     found = [HOST] if backend is None else _devices(variant)
-    same = [device for device in found if (device.name, device.backend) == (name, backend)]
-    return same[0] if same else get_device(name, variant=variant)
+    alike = sorted(found, key=lambda d: (d.name != name, (d.name, d.backend) != (name, backend)))
+    return _first_usable(alike)
 
 
-@cache
-def _opens(device: Device) -> bool:
-    try:
-        device.synchronize()
-    except RuntimeError:
-        return False
-    return True
-
-
-def _best(variant: str) -> Device:
-    return next(filter(_opens, _devices(variant)))
+def _first_usable(found: list[Device]) -> Device:
+    return next(device for device in found if device.is_usable())
 
 
 def get_device(spec: Device | str | int | None = None, *, variant: str = "auto") -> Device:
@@ -87,7 +81,7 @@ def get_device(spec: Device | str | int | None = None, *, variant: str = "auto")
     if spec is None:
         spec, source = os.environ.get("GPUFMA_DEVICE"), "GPUFMA_DEVICE"
         if not spec:
-            return _best(variant)
+            return _first_usable(_devices(variant))
     if isinstance(spec, bool) or not (isinstance(spec, str) or hasattr(spec, "__index__")):
         raise TypeError(f"device must be a Device, a name or an index, not {type(spec).__name__}")
     text = str(spec).strip().lower()
