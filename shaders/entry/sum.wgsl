@@ -147,6 +147,7 @@ struct Term {
 {% if products %}
 fn product(x: Factor, y: Factor) -> Term {
     let magnitude = u{{ 32 * term_words }}_product(x.significand, y.significand);
+    let zero = x.zero | y.zero;
 {% else %}
 fn single(x: Factor) -> Term {
     let magnitude = x.significand;
@@ -155,7 +156,7 @@ fn single(x: Factor) -> Term {
         array({% for k in range(term_words) %}magnitude{{ "[%d]" % k if term_words > 1 }}, {% endfor %}),
 {% if products %}
         x.position + y.position + {{ origin }},
-        x.zero | y.zero,
+        zero,
         x.negative != y.negative,
         max(x.excess, y.excess),
 {% else %}
@@ -326,11 +327,12 @@ fn share_of(task: u32) -> Share {
     let count = min((max(packets, first) - first + params.weave - 1u) / params.weave, params.share);
 {% endif %}
     {{ elements.coordinates("at", "row", rank) }}
+    let addends = (first == 0u) & (params.addends != 0u);
     return Share(
         row,
         first,
         count,
-        (first == 0u) & (params.addends != 0u),
+        addends,
 {% for operand in operands %}
         params.{{ operand.name }}_offset + {{ elements.offset("at", rank, operand.name ~ "_stride") }},
 {% endfor %}
