@@ -41,7 +41,7 @@ def apt_install(packages):
 
 def environment():
     """A Python with gpufma and the test tools: this one if it has them, else that of .venv."""
-    if all(map(find_spec, ("gpufma", "gmpy2", "hypothesis", "xdist"))):
+    if all(map(find_spec, ("gpufma", "gmpy2", "hypothesis", "psutil", "xdist"))):
         return sys.executable
     python = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not succeeds(sys.executable, "-c", "import ensurepip"):

@@ -16,12 +16,22 @@ from gpufma.formats import Bits, Format
 from gpufma.program.graph import LEAVES, Program
 
 _SHORT = 1_000  # instructions
-# Instruction counts that drivers compile in about a second.
-_VECTOR_LIMIT = 6_000
-_INLINE_LIMIT = 8_000
-# Long native kernels may take longer. More than this for each operation, as widened ones need,
-# makes SwiftShader's compiler run out of memory.
-_INLINE_LIMIT_PER_OPERATION, _INLINE_LIMIT_OF_ANY_LENGTH = 18, 28_000
+
+
+class CodeLimits(NamedTuple):
+    """Instruction counts that a shader compiler gets through in a second or two."""
+
+    vector: int  # of code for more than the fewest lanes
+    inline: int
+    # Long native kernels may take longer: this much for each operation, up to the next.
+    per_operation: int
+    of_any_length: int
+
+
+# More for each operation, as widened ones need, makes SwiftShader's compiler run out of memory.
+USUAL_LIMITS = CodeLimits(6_000, 8_000, 18, 28_000)
+# FXC takes (instructions / 1,600)**2 seconds, however the code is arranged in blocks.
+FXC_LIMITS = CodeLimits(1_000, 2_000, 10, 7_000)
 
 
 class KernelShader(NamedTuple):
@@ -35,7 +45,12 @@ class KernelShader(NamedTuple):
 
 
 def _careful(
-    program: Program, plans: Plans, inputs: Sequence[Operand], lanes: int, int64: bool
+    program: Program,
+    plans: Plans,
+    inputs: Sequence[Operand],
+    lanes: int,
+    int64: bool,
+    limits: CodeLimits,
 ) -> tuple[Body, Bits | None]:
     """Code for a few lanes that is exact for every input, and its table of steps if it has one."""
 
@@ -45,7 +60,7 @@ def _careful(
     plans = careful_plans(plans)
     # Lanes that are taken together overlap in time. Adapters without u64 get the least code:
     # SwiftShader compiles it slowly, and pays for one turn even where there is no risk.
-    together, limit = (4, _INLINE_LIMIT) if plans else (2, 4_500) if int64 else (1, _SHORT)
+    together, limit = (4, limits.inline) if plans else (2, 4_500) if int64 else (1, _SHORT)
     together, size = min(together, lanes), sum(costs.inlined(program, plans))
     while together * size > limit:
         together //= 2
@@ -54,7 +69,7 @@ def _careful(
     return table_driven(program, load)
 
 
-def _lanes(program: Program, layout: Layout, size: int) -> tuple[int, bool]:
+def _lanes(program: Program, layout: Layout, size: int, limits: CodeLimits) -> tuple[int, bool]:
     """Elements for each invocation, and whether straight-line code for them compiles in time."""
     stored = [
         n.type for n, how in zip(program.inputs, layout.access) if how not in ("uniform", "table")
@@ -64,11 +79,11 @@ def _lanes(program: Program, layout: Layout, size: int) -> tuple[int, bool]:
     lanes = max(16 // max(sizes), 4)
     if program.loops or size > _SHORT:
         lanes = 4  # as the step budget assumes
-    while lanes > fewest and (layout.narrow or lanes * size > _VECTOR_LIMIT):
+    while lanes > fewest and (layout.narrow or lanes * size > limits.vector):
         lanes //= 2
     operations = sum(node.op not in LEAVES for node in program.nodes)
-    limit = min(_INLINE_LIMIT_PER_OPERATION * operations, _INLINE_LIMIT_OF_ANY_LENGTH)
-    return lanes, lanes * size <= max(_INLINE_LIMIT, limit)
+    limit = min(limits.per_operation * operations, limits.of_any_length)
+    return lanes, lanes * size <= max(limits.inline, limit)
 
 
 def _operands(
@@ -96,11 +111,16 @@ def _operands(
 
 
 def kernel_shader(
-    program: Program, plans: Plans, layout: Layout, *, int64: bool = False
+    program: Program,
+    plans: Plans,
+    layout: Layout,
+    *,
+    int64: bool = False,
+    limits: CodeLimits = USUAL_LIMITS,
 ) -> KernelShader:
     """With `int64`, loads and stores are of u64; the arithmetic is the same."""
     paths = [costs.inlined(program, plans)]
-    lanes, inlined = _lanes(program, layout, sum(paths[0]))
+    lanes, inlined = _lanes(program, layout, sum(paths[0]), limits)
     hardware = tuple(
         fmt
         for fmt in program.formats
@@ -117,7 +137,7 @@ def kernel_shader(
             output.pack(values)
     careful, steps = None, None
     if not inlined or any(plans[fmt].guards for fmt in hardware):
-        careful, steps = _careful(program, plans if inlined else {}, inputs, lanes, int64)
+        careful, steps = _careful(program, plans if inlined else {}, inputs, lanes, int64, limits)
         if steps is None:
             paths.append(costs.inlined(program, careful_plans(plans) if inlined else {}))
         else:

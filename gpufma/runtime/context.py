@@ -13,6 +13,7 @@ from typing import TypeVar
 
 import wgpu
 
+from gpufma.codegen.elementwise import FXC_LIMITS, USUAL_LIMITS
 from gpufma.codegen.templates import WORKGROUP_SIZE, Shader
 from gpufma.formats import Shape, Type
 from gpufma.runtime import budget, forking
@@ -60,6 +61,9 @@ class Context:
         if info["backend_type"] == "Metal":
             buffers = min(buffers, _METAL_STORAGE_BUFFERS)
         self.max_bindings = buffers - 1  # beside the status word
+        # With DXC, which wgpu prefers if it finds it, the adapter has 64-bit integers.
+        fxc = info["backend_type"] == "D3D12" and "shader-int64" not in device.adapter.features
+        self.code_limits = FXC_LIMITS if fxc else USUAL_LIMITS
         self.max_invocations: int = WORKGROUP_SIZE * min(
             limits["max-compute-workgroups-per-dimension"], 65535
         )

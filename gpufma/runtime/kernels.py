@@ -60,7 +60,9 @@ class CompiledKernel:
             for source, how, node in zip(self._sources, layout.access, self._compiled.inputs)
             if how in ("uniform", "strided")
         ]
-        self.shader: KernelShader = kernel_shader(self._compiled, plans, layout, int64=int64)
+        self.shader: KernelShader = kernel_shader(
+            self._compiled, plans, layout, int64=int64, limits=context.code_limits
+        )
         self.source: str = self.shader.shader.source
         self._pipeline = context.compile(self.shader.shader)
         steps = self.shader.steps

@@ -5,7 +5,7 @@ import click
 import gpufma
 from gpufma.formats import FORMATS
 
-from . import core, gpu, include, overheads, reductions, sweep
+from . import compiling, core, gpu, include, overheads, reductions, sweep
 from .timing import Table
 
 SUITES = {
@@ -14,6 +14,7 @@ SUITES = {
     "kernels": core.kernels,
     "reductions": reductions.reductions,
     "first-call": core.first_call,
+    "compiling": compiling.compiling,
     "include": include.include,
     "overheads": overheads.overheads,
     "gpu": gpu.gpu,

@@ -1,13 +1,13 @@
 """Small calls, start-up, scaling and memory."""
 
 import os
-import resource
 import subprocess
 import sys
 import tracemalloc
 from functools import partial
 
 import numpy as np
+import psutil
 
 import gpufma
 
@@ -103,13 +103,6 @@ def _against_jax(table):
     )
 
 
-def _resident_mebibytes():
-    """The peak so far."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1 << (20 if sys.platform == "darwin" else 10)
-    )
-
-
 def _scaling(table, device):
     large = normal(np.float32, 4, 5 * N)
     small = large[:, : N // 2]
@@ -136,8 +129,7 @@ def _scaling(table, device):
 
 
 def memory(table, device):
-    """Run this first in a process, since it reads the process's peak."""
-    values, peaks = normal(np.float32, 5000), []
+    values, sizes = normal(np.float32, 5000), []
     resident = gpufma.asarray(values, device=device)
     for k in range(120_000):
         length = 1 + k * 37 % 4999
@@ -146,9 +138,9 @@ def memory(table, device):
         else:
             gpufma.fma(values[:length], k + 0.5, 1.0, device="host" if k % 30 != 1 else device)
         if k in (20_000, 119_999):
-            peaks.append(_resident_mebibytes())
+            sizes.append(psutil.Process().memory_info().rss / 2**20)
     table.add(
-        "100,000 calls with changing shapes and scalars: growth, MiB", peaks[1] - peaks[0], 5, True
+        "100,000 calls with changing shapes and scalars: growth, MiB", sizes[1] - sizes[0], 5, True
     )
 
 

@@ -1,0 +1,51 @@
+"""How long the driver takes to compile kernels of up to 200 operations."""
+
+import time
+
+import gpufma
+from gpufma.codegen.layout import Layout
+from gpufma.codegen.plans import EMULATED, Plan
+from gpufma.formats import FORMATS
+from gpufma.program.tracing import trace_function
+from gpufma.runtime.kernels import CompiledKernel
+
+_STEPS = {
+    "Horner": lambda total, x, k: gpufma.fma(total, x, 1 / (k + 1.5)),
+    "mixed": lambda total, x, k: [
+        lambda: total * x,
+        lambda: gpufma.fma(total, x, x),
+        lambda: total - x,
+        lambda: gpufma.fmax(total, x),
+        lambda: total + 1 / k,
+        lambda: x / total if k % 4 == 1 else gpufma.sqrt(total),
+    ][k % 6](),
+}
+_LENGTHS = (4, 7, 14, 20, 27, 36, 40, 70, 120, 200)
+
+
+def _plans(device, fmt):
+    """The device's own, and those of a card that fuses and flushes, as DX12 requires."""
+    card = Plan("widened" if fmt.width == 16 else "native", frozenset({"subnormals"}))
+    return {device.compiler.plan(fmt), card if fmt.width < 64 else EMULATED}
+
+
+def compiling(table, device):
+    """A software renderer compiles most at the first dispatch; suite first-call times that."""
+    for fmt in map(FORMATS.get, table.formats):
+        for plan in sorted(_plans(device, fmt), key=str):
+            times = {}
+            for name, step in _STEPS.items():
+                for length in table.sizes or _LENGTHS:
+
+                    def chain(x, step=step, length=length):
+                        total = x
+                        for k in range(length):
+                            total = step(total, x, k)
+                        return total
+
+                    program = trace_function(chain, [fmt]).program
+                    start = time.perf_counter()
+                    CompiledKernel(device.context, program, {fmt: plan}, Layout(("dense",)), False)
+                    times[f"{name}, {length} operations"] = time.perf_counter() - start
+            worst = max(times, key=times.get)
+            table.add(f"compiling {fmt}, {plan}: worst, seconds", times[worst], 5, True, worst)
