@@ -60,9 +60,9 @@ def test_fma_on_bits(gpufma_device, fmt, tailored):
     include = gpufma.wgsl(gpufma.fma, dtype=fmt.dtype, device=gpufma_device if tailored else None)
     name = f"gpufma_fma_{fmt.suffix}" + ("x2" if fmt.width == 16 else "_bits")
     word = "vec2<u32>" if fmt.width == 64 else "u32"
-    hardware = "runtime_zero" in include
+    hardware = "hardware floats" in include
     assert ("this device only" in include.replace("\n// ", " ")) == hardware <= tailored
-    feed = "gpufma_runtime_zero" if hardware else "_"
+    feed = "gpufma_runtime_zero" if tailored else "_"
     statement = f"{feed} = a3[0]; out[i] = {name}(a0[i], a1[i], a2[i]);"
     expected, zero = oracle.expected("fma", fmt, "nearest_even"), np.zeros(1, "u4")
     types = [word, word, word, "u32", word]
@@ -77,18 +77,29 @@ def test_fma_on_bits(gpufma_device, fmt, tailored):
         ),
         expected,
     )
-    if hardware:
-        canary = "gpufma_runtime_zero = a0[0]; out[i] = f32(gpufma_canary());"
-        assert run(gpufma_device, include, ["u32", "f32"], canary, [zero], np.zeros(1, "f4")) == 1
+    assert canary_verdict(gpufma_device, include) == 1
+
+
+def canary_verdict(device, include):
+    recipe = "gpufma_runtime_zero = a0[0]; out[i] = f32(gpufma_canary());"
+    return run(device, include, ["u32", "f32"], recipe, [np.zeros(1, "u4")], np.zeros(1, "f4"))
 
 
 def test_the_canary_tells_a_splitting_driver(gpufma_device):
     native = str(build([gpufma.fma], "f4", variant="native"))
-    canary = "gpufma_runtime_zero = a0[0]; out[i] = f32(gpufma_canary());"
-    verdict = run(
-        gpufma_device, native, ["u32", "f32"], canary, [np.zeros(1, "u4")], np.zeros(1, "f4")
-    )
-    assert verdict == gpufma.probe(gpufma_device).devices[0]["formats"]["float32"]["fused"]
+    fused = gpufma.probe(gpufma_device).devices[0]["formats"]["float32"]["fused"]
+    assert canary_verdict(gpufma_device, native) == fused
+
+
+def test_the_default_canary_tells_a_faulty_compiler(gpufma_device):
+    for include in (
+        gpufma.wgsl(moved, dtype=("f8", "f2", int)),
+        gpufma.wgsl(gpufma.where, gpufma.divide, dtype="f4"),
+        gpufma.wgsl(lambda x: gpufma.loop(1 << 30, lambda i, s: s * x, x), dtype="f4"),
+    ):
+        assert canary_verdict(gpufma_device, include) == 1
+        faulty = include.replace("countLeadingZeros(", "countTrailingZeros(")
+        assert canary_verdict(gpufma_device, faulty) == 0
 
 
 @gpufma.kernel(static="scale")

@@ -58,3 +58,7 @@ def variants_of(fmt: Format) -> list[str]:
 def hardware_width(fmt: Format, variant: str) -> int:
     """Of the widest float type that the variant computes in; 0 for none."""
     return {"native": 1, "widened": 2, "emulated": 0}[variant] * fmt.width
+
+
+def needs_float64(plans: Plans) -> bool:
+    return any(hardware_width(fmt, plan.variant) == 64 for fmt, plan in plans.items())

@@ -35,12 +35,7 @@ def _shader(
         f"Entry point: {names}. Dispatch ceil(count / 64) workgroups. Arrays are packed, and "
         "padded to a multiple of 4 bytes. Bindings, in group 0:"
     )
-    runtime_zero = f"{prefix}_runtime_zero"
-    code = render(
-        "entry/exported.wgsl",
-        entries=entries,
-        runtime_zero=runtime_zero * (runtime_zero in include.code),
-    )
+    code = render("entry/exported.wgsl", entries=entries, prefix=prefix)
     return ComputeShader(comment([*notes, usage, "\n".join(layout)]), f"{include.code}\n{code}")
 
 
@@ -51,7 +46,7 @@ def compute_shader(include: Include, prefix: str) -> ComputeShader:
     for functions in include.functions:
         several = len(include.functions) > 1
         stem = f"{functions.exported.name}_" * several
-        inputs = [element for group in functions.parameters.values() for element in group.types]
+        inputs = functions.operand_types
         arrays = []
         for kind, types in (("input", inputs), ("output", functions.result.types)):
             for k, element in enumerate(types):

@@ -82,6 +82,7 @@ class Functions:
         keys = "abc"[:count] if count <= 3 else [f"x{k}" for k in range(count)]
         self._trees = dict(zip(keys, exported.parameters.values()))
         self.parameters = {key: Group(tree) for key, tree in self._trees.items()}
+        self.operand_types = [t for group in self.parameters.values() for t in group.types]
         self.result = Group(exported.result, struct=f"{self.bits_name}_result")
 
     def call(self, words: Sequence[str], name: str = "") -> str:

@@ -7,20 +7,16 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpufma import __version__
 from gpufma.array.call import DeviceSpec
 from gpufma.codegen import library
 from gpufma.codegen.layout import Layout
-from gpufma.codegen.plans import FUSABLE, GUARDS, VARIANTS, Plan, hardware_width, variants_of
-from gpufma.codegen.templates import literal, render
+from gpufma.codegen.plans import FUSABLE, GUARDS, VARIANTS, Plan, needs_float64, variants_of
+from gpufma.export import canary
 from gpufma.export.functions import Functions
 from gpufma.export.signatures import Exported, identifier, trace_for_export
 from gpufma.formats import INDEX, Format
 from gpufma.selection import get_device
-
-_CANARY_CASES = 10  # of each group
 
 
 class Include(NamedTuple):
@@ -60,31 +56,6 @@ def _unprobed_plans(exported: Sequence[Exported], variant: str) -> dict[Format, 
     }
 
 
-def _canary(plans: dict[Format, Plan], prefix: str) -> list[str]:
-    from gpufma.probing import canaries
-
-    parts: list[str] = []
-    checks = []
-    for fmt in plans:
-        (exported,) = trace_for_export(canaries.formulas, fmt.dtype)
-        functions = Functions(exported, f"{prefix}_canary")
-        parts += functions.bits_form(plans)
-        batch = canaries.batch_of(fmt)
-        # The telling cases come first: those where fusing and the error term show.
-        telling = (batch.expected[0] != batch.expected[2]) & (
-            batch.expected[3] & fmt.magnitude != 0
-        )
-        order = np.random.default_rng(0).permutation(len(telling))
-        order = order[np.argsort(~telling[order], kind="stable")]
-        chosen = [
-            order[batch.groups[order] == group][:_CANARY_CASES] for group in np.unique(batch.groups)
-        ]
-        table = np.vstack([batch.operands, batch.expected])[:, np.concatenate(chosen)]
-        rows = [[literal(bits, fmt) for bits in row] for row in table.T.tolist()]
-        checks.append({"name": functions.bits_name, "rows": rows, "words": fmt.words})
-    return [*parts, render("entry/exported_canary.wgsl", prefix=prefix, checks=checks)]
-
-
 def _header(
     plans: dict[Format, Plan], device: Any, prefix: str, barriers: bool, loops: bool
 ) -> list[str]:
@@ -94,6 +65,8 @@ def _header(
         "vec2(low word, high word), and a 16-bit format is the low half of a u32. A driver may "
         "flush subnormals or alter NaN on their way through the f32 forms.",
     ]
+    feed_zero = f"     {prefix}_runtime_zero = my_uniforms.zero;"
+    run_canary = f"     my_storage[0] = u32({prefix}_canary());"
     if loops:
         paragraphs.append(
             "This code loops. Mesa 22.3 silently ends an invocation after 65,535 iterations in all."
@@ -101,7 +74,10 @@ def _header(
     if not plans:
         return [
             *paragraphs,
-            "It uses u32 arithmetic alone, and is right on any WebGPU device with no set-up.",
+            "It uses u32 arithmetic alone, which WebGPU defines exactly, so it needs no set-up. "
+            "Shader compilers have faults too. To check a device, feed a zero from a buffer, run "
+            "the canary once, and read its verdict back; if it is 0, do not use that device:",
+            f"{feed_zero}\n{run_canary}",
         ]
     used = "; ".join(f"{fmt} is {plan}" for fmt, plan in plans.items())
     if device is None:
@@ -113,17 +89,17 @@ def _header(
         paragraphs.append(
             f"It uses hardware floats ({used}), and holds for this device only: {name}."
         )
-    if any(hardware_width(fmt, plan.variant) == 64 for fmt, plan in plans.items()):
+    if needs_float64(plans):
         paragraphs.append("The device needs the features shader-f64 and shader-int64.")
     if barriers:
         paragraphs += [
             "Start each entry point by feeding it a run-time zero, from a buffer that holds 0u. A "
             "literal will not do, since the compiler must not see it. Use that zero in no "
             "condition of your own, or a driver may compile its value in:",
-            f"     {prefix}_runtime_zero = my_uniforms.zero;",
+            feed_zero,
             "Before you rely on a device, run the canary once after that line, and read its "
             "verdict back. If it is 0, use the default, emulated include instead:",
-            f"     my_storage[0] = u32({prefix}_canary());",
+            run_canary,
         ]
     return paragraphs
 
@@ -161,8 +137,7 @@ def build(
     parts = [
         part for f in offered for part in (*f.bits_form(plans), *f.float_form(), *f.packed_form())
     ]
-    if plans:
-        parts += _canary(plans, prefix)
+    parts += canary.declarations(offered, plans, prefix)
     code = library.link("\n\n".join(parts), plans, prefix=f"{prefix}_", barriers=barriers)
     loops = any(each.program.loops for each in exported.values())
     return Include(_header(plans, place, prefix, barriers, loops), code, offered, plans)
@@ -172,7 +147,7 @@ def wgsl(*functions: Any, dtype: Any, device: DeviceSpec = None, prefix: str = "
     """WGSL to put before your own, with `functions` as `gpufma_fma_f32(a, b, c)` and so on.
 
     `functions` are gpufma's operations, kernels, or `DoubleWord` for its arithmetic. `dtype` is one
-    format, or one for each argument. The default is emulated, and right on any device; `device=`
+    format, or one for each argument. The default is emulated, and needs no set-up; `device=`
     gives the fastest variants that passed there, and a header that says how to use them.
     """
     return str(build(functions, dtype, device, prefix))

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpufma.codegen.layout import Layout
 from gpufma.codegen.plans import EMULATED, GUARDS, Plan, hardware_width
-from gpufma.formats import Bits, Format
-from gpufma.host import elementwise as host
-from gpufma.probing import cases
+from gpufma.formats import Format
+from gpufma.probing import formulas
 from gpufma.program.graph import Program
-from gpufma.program.tracing import active, trace_function
 from gpufma.runtime import elementwise
 from gpufma.runtime.context import Context
 from gpufma.runtime.errors import ShaderFault
 from gpufma.runtime.kernels import CompiledKernel
 
 FLOAT64_FEATURES = ("shader-f64", "shader-int64")  # a barrier on an f64 needs a u64
-_CANARIES = ("TwoProd fma", "multiply", "uncontracted a*b+c", "TwoSum")
 
 
 class Verdict(NamedTuple):
@@ -31,38 +27,9 @@ class Verdict(NamedTuple):
     exists: bool = True
 
 
-def formulas(a: Any, b: Any, c: Any) -> tuple[Any, ...]:
-    return active().apply("fma", [a, b, c]), a * b, a * b + c, b - ((a + b) - a)
-
-
-class Batch(NamedTuple):
-    program: Program
-    operands: Bits
-    groups: Bits  # for each case, "ordinary" or the guard that would cover it
-    expected: Bits
-
-
-@cache
-def batch_of(fmt: Format) -> Batch:
-    two = fmt.one + fmt.min_normal
-    specials = cases.every_triple(fmt, [0, two, fmt.infinity - 1, fmt.infinity, fmt.nan])
-    groups = {
-        "ordinary": cases.ordinary(fmt, 500),
-        "zero_sign": cases.every_triple(fmt, [0, fmt.one]),
-        "subnormals": cases.tiny(fmt, 300),
-        "specials": np.hstack([specials, cases.huge(fmt, 100)]),
-    }
-    program = trace_function(formulas, [fmt] * 3).program
-    operands = np.hstack(list(groups.values()))
-    expected = np.empty((len(_CANARIES), operands.shape[1]), fmt.bits)
-    host.run(program, list(operands), list(expected))
-    labels = np.repeat(list(groups), [group.shape[1] for group in groups.values()])
-    return Batch(program, operands, labels, expected)
-
-
 def _failures(context: Context, fmt: Format, plan: Plan) -> dict[str, str]:
     """For each group of cases with a wrong bit, the first canary that has one."""
-    batch = batch_of(fmt)
+    batch = formulas.batch_of(fmt)
     # Each case fills a packet, so that a neighbour's guard does not cover for it.
     copies = max(4 // fmt.itemsize, 1)
     operands, expected = (np.repeat(x, copies, axis=1) for x in (batch.operands, batch.expected))
@@ -77,7 +44,7 @@ def _failures(context: Context, fmt: Format, plan: Plan) -> dict[str, str]:
     subnormal = (expected & fmt.magnitude) - 1 < fmt.min_normal - 1
     groups = np.where(only_sign, "zero_sign", np.where(subnormal, "subnormals", labels))
     failures: dict[str, str] = {}
-    for canary, own_groups, wrong in zip(_CANARIES, groups, actual != expected):
+    for canary, own_groups, wrong in zip(formulas.NAMES, groups, actual != expected):
         failures = dict.fromkeys(own_groups[wrong].tolist(), canary) | failures
     return failures
 

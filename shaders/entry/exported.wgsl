@@ -11,9 +11,7 @@ fn {{ entry.name }}(@builtin(global_invocation_id) id: vec3<u32>) {
     if id.x >= params.count {
         return;
     }
-{% if runtime_zero %}
-    {{ runtime_zero }} = params.zero & id.x;
-{% endif %}
+    {{ prefix }}_runtime_zero = params.zero & id.x;
 {% for array in entry.arrays if not array.writable %}
     let x{{ loop.index0 }} = {{ elements.load(array.name, array.type, "id.x") }}{{ " != 0u" if array.type.name == "mask" }};
 {% endfor %}

@@ -1,0 +1,114 @@
+"""The canary of an include: its functions on hard cases, against the host's answers."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpufma.codegen.plans import Plans
+from gpufma.codegen.templates import render
+from gpufma.device import HOST
+from gpufma.export.functions import Functions
+from gpufma.export.signatures import trace_for_export
+from gpufma.formats import INDEX, MASK, Bits, Format, Type
+from gpufma.probing import cases, formulas
+from gpufma.program.slicing import loop_counts, nest_of
+
+_ORDINARY, _HARD = 10, 20
+# Of the loops in one call. All calls together must stay within Mesa's 65,535.
+_ITERATIONS = 100
+
+
+class _Check(NamedTuple):
+    rows: list[list[int]]
+    call: str
+    conditions: list[str]
+
+
+def _inputs(functions: Functions, operands: Sequence[Bits]) -> list[Bits]:
+    """Of the program. The host takes one count for all elements."""
+    exported = functions.exported
+    inputs = [
+        np.array(bits, node.type.bits) if position is None else operands[position]
+        for (position, bits), node in zip(exported.sources, exported.program.inputs)
+    ]
+    return [
+        x.ravel()[:1].reshape(()) if node.type is INDEX else x
+        for x, node in zip(inputs, exported.program.inputs)
+    ]
+
+
+def _is_short(functions: Functions, operands: Sequence[Bits]) -> bool:
+    program = functions.exported.program
+    iterations = nest_of(program, [node.op == "end" for node in program.nodes])
+    return iterations.total(loop_counts(program, _inputs(functions, operands))) <= _ITERATIONS
+
+
+def _check(functions: Functions, operands: Sequence[Bits]) -> _Check:
+    count = len(operands[0]) if operands else 1
+    results = [np.empty(count, element.bits) for element in functions.result.types]
+    HOST.run(functions.exported.program, _inputs(functions, operands), results)
+    places = itertools.count()
+
+    def read(element: Type) -> str:
+        words = [f"row[{next(places)}]" for _ in range(element.words)]
+        if element is MASK:
+            return f"({words[0]} != 0u)"
+        return words[0] if element.words == 1 else f"vec2({', '.join(words)})"
+
+    call = functions.call([read(element) for element in functions.operand_types])
+    conditions = [
+        f"{part} == {read(element)}"
+        if element.words == 1
+        else f"u64_is_zero({part} ^ {read(element)})"
+        for part, element in zip(functions.result.parts("result"), functions.result.types)
+    ]
+    columns = [
+        column.astype(np.uint64) >> shift & 0xFFFFFFFF
+        for column in (*operands, *results)
+        for shift in range(0, 8 * column.itemsize, 32)
+    ]
+    return _Check(np.transpose(columns).tolist(), call, conditions)
+
+
+def _operand(element: Type, position: int) -> Bits:
+    if isinstance(element, Format):
+        seed, row = divmod(position, 3)
+        rows = cases.ordinary(element, _ORDINARY, seed), cases.hard(element, _HARD, seed)
+        return np.hstack(rows)[row]
+    if element is INDEX:
+        return np.full(_ORDINARY + _HARD, 2, INDEX.bits)
+    return np.random.default_rng(position).random(_ORDINARY + _HARD) < 0.5
+
+
+def _telling_operands(fmt: Format) -> list[Bits]:
+    """Some cases for each flaw of hardware, first those where fusing and the error term show."""
+    batch = formulas.batch_of(fmt)
+    fused, _, unfused, error = batch.expected
+    telling = (fused != unfused) & (error & fmt.magnitude != 0)
+    order = np.random.default_rng(0).permutation(len(telling))
+    order = order[np.argsort(~telling[order], kind="stable")]
+    chosen = [order[batch.groups[order] == group][:_ORDINARY] for group in np.unique(batch.groups)]
+    return list(batch.operands[:, np.concatenate(chosen)])
+
+
+def declarations(offered: Sequence[Functions], plans: Plans, prefix: str) -> Iterator[str]:
+    """`plans` has the formats that use hardware. The probe's formulas run in those too, and stand
+    in for a function that loops too long.
+    """
+    checks, formats = [], dict.fromkeys(plans)
+    for functions in offered:
+        operands = [_operand(t, k) for k, t in enumerate(functions.operand_types)]
+        if _is_short(functions, operands):
+            checks.append(_check(functions, operands))
+        else:
+            formats |= dict.fromkeys(functions.exported.program.formats)
+    for fmt in formats:
+        (exported,) = trace_for_export(formulas.formulas, fmt.dtype)
+        functions = Functions(exported, f"{prefix}_canary")
+        yield from functions.bits_form(plans)
+        checks.append(_check(functions, _telling_operands(fmt)))
+    yield render("entry/exported_canary.wgsl", prefix=prefix, checks=checks)
