@@ -62,8 +62,24 @@ def test_every_function_translates(fmt, extension):
     if extension == "glsl":  # which has one entry point, so a kernel holds them all
         Path("every.py").write_text(EVERY)
         names = ["every:every"]
-    command(f"shader {' '.join(names)} --dtype {fmt} -o {path}")
-    check_file(path)
+    groups = [names]
+    if extension == "metal":  # which has few slots for buffers
+        groups = [OURS[k : k + 7] for k in range(0, len(OURS), 7)]
+        groups += [["add multiply divide sqrt", f"--dtype dw{fmt}"]] * (fmt.width > 16)
+    for group in groups:
+        command(f"shader --dtype {fmt} {' '.join(group)} -o {path}")
+        check_file(path)
+
+
+@pytest.mark.parametrize("extension", ["metal", "hlsl", "glsl"])
+@pytest.mark.parametrize("options", ["--dtype float64 --variant native", "--variant widened"])
+def test_hardware_float64_is_refused_where_it_cannot_be_written(options, extension):
+    assert "hardware float64" in command(f"shader fma {options} -o x.{extension}", 1)
+    assert not list(Path().iterdir())
+
+
+def test_too_many_buffers_are_refused_for_metal():
+    assert "slots for 29" in command(f"shader {' '.join(OURS)} -o x.metal", 1)
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,11 @@ import click
 
 import gpufma
 from gpufma.cli import common
-from gpufma.codegen.plans import VARIANTS
+from gpufma.codegen.plans import VARIANTS, needs_float64
+from gpufma.codegen.templates import METAL_STORAGE_BUFFERS
 from gpufma.export import naga, spirv
 from gpufma.export.compute import canary_shader, compute_shader
-from gpufma.export.include import build
+from gpufma.export.include import Include, build
 from gpufma.formats import FORMATS
 
 _ELEMENTWISE_MODULES = ("array.operations", "algorithms.error_free", "algorithms.double_word")
@@ -25,6 +26,11 @@ _EXTENSIONS = {
     ".hlsl": "hlsl",
     ".glsl": "glsl",
     ".comp": "glsl",
+}
+_WHY_NO_FLOAT64 = {
+    "msl": "Metal has none",
+    "hlsl": "naga cannot write its bit casts in HLSL",
+    "glsl": "naga cannot write its bit casts in GLSL",
 }
 
 
@@ -56,6 +62,22 @@ def _dtype(text: str) -> Any:
 
     names = [one(name.strip()) for name in text.split(",")]
     return names if len(names) > 1 else names[0]
+
+
+def _require_expressible(include: Include, target: str) -> None:
+    if target in _WHY_NO_FLOAT64 and needs_float64(include.plans):
+        raise ValueError(
+            f"this variant computes in hardware float64, and {_WHY_NO_FLOAT64[target]}; "
+            "give --variant emulated, or native for float32"
+        )
+    if target == "glsl" and len(include.functions) > 1:
+        raise click.UsageError("a GLSL shader has one entry point; give one function")
+    buffers = sum(len(f.operand_types) + len(f.result.types) for f in include.functions)
+    if target == "msl" and buffers > METAL_STORAGE_BUFFERS:
+        raise ValueError(
+            f"this shader has {buffers} storage buffers, and Metal has slots for "
+            f"{METAL_STORAGE_BUFFERS}; give fewer functions for each file"
+        )
 
 
 def _write(files: dict[Path | None, bytes]) -> None:
@@ -123,8 +145,7 @@ def shader(
     if target == "wgsl" and not compute:
         _write({output: str(include).encode()})
         return
-    if target == "glsl" and len(include.functions) > 1:
-        raise click.UsageError("a GLSL shader has one entry point; give one function")
+    _require_expressible(include, target)
     shaders = {output: compute_shader(include, prefix)}
     if include.plans and output is not None:
         shaders[output.with_suffix(f".canary{output.suffix}")] = canary_shader(include, prefix)

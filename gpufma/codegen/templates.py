@@ -11,6 +11,8 @@ import jinja2
 from gpufma.formats import FORMATS, Rounding, Type
 
 WORKGROUP_SIZE = 256
+# Of Metal's 31 slots, the parameters take one and naga's array sizes another.
+METAL_STORAGE_BUFFERS = 29
 
 _package = Path(__file__).parent.parent
 # A wheel holds the shaders inside the package, a checkout beside it.

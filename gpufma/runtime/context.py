@@ -14,7 +14,7 @@ from typing import TypeVar
 import wgpu
 
 from gpufma.codegen.elementwise import FXC_LIMITS, USUAL_LIMITS
-from gpufma.codegen.templates import WORKGROUP_SIZE, Shader
+from gpufma.codegen.templates import METAL_STORAGE_BUFFERS, WORKGROUP_SIZE, Shader
 from gpufma.formats import Shape, Type
 from gpufma.runtime import budget, forking
 from gpufma.runtime.errors import AdapterLost, ShaderFault, summary
@@ -31,9 +31,6 @@ MAX_ELEMENTS = (1 << 32) - (1 << 16)  # shaders index with u32
 _SUBMIT_WORK = 1 << 26
 _SUBMIT_COMMANDS = 64
 _SUBMISSIONS_IN_FLIGHT = 32
-# Of Metal's 31 slots, the parameters take one and naga's array sizes another. One buffer too many
-# loses the device.
-_METAL_STORAGE_BUFFERS = 29
 # Seconds. Metal may never answer after killing work; a software renderer may simply be slow.
 _GPU_PATIENCE = 120
 # Binding a buffer is how wgpu tells, without aborting, whether it can still be used.
@@ -59,7 +56,7 @@ class Context:
         self.max_binding: int = min(limits["max-storage-buffer-binding-size"], 1 << 30) & ~4095
         buffers: int = limits["max-storage-buffers-per-shader-stage"]
         if info["backend_type"] == "Metal":
-            buffers = min(buffers, _METAL_STORAGE_BUFFERS)
+            buffers = min(buffers, METAL_STORAGE_BUFFERS)  # one more would lose the device
         self.max_bindings = buffers - 1  # beside the status word
         # With DXC, which wgpu prefers if it finds it, the adapter has 64-bit integers.
         fxc = info["backend_type"] == "D3D12" and "shader-int64" not in device.adapter.features
