@@ -1,6 +1,10 @@
 """`gpufma fma` and `gpufma probe`."""
 
 import json
+import os
+import shlex
+import subprocess
+import sys
 
 import numpy as np
 import oracle
@@ -64,7 +68,7 @@ def test_bfloat16_and_integer_files():
         ("fma 1 2", "three operands"),
         ("fma 1 2 3 --dtyp float32", "--dtyp"),
         ("fma 1 2 x.npy", "neither a number nor"),
-        ("fma 1 2 cut.npy", "not a complete .npy"),
+        ("fma 1 2 cut.npy", "its last 8 bytes are missing"),
         ("fma 1 2 1e999999999999", "becomes infinity"),
         ("fma 1 2 1e-9 --dtype float16", "becomes 0"),
         ("fma 1 2 3 --device nothing", "no device matches"),
@@ -86,6 +90,14 @@ def test_a_failure_leaves_the_output_as_it_was(tmp_path, monkeypatch):
     monkeypatch.setattr(operations, "fma", failing)
     assert "out of memory" in command("fma x.npy 2 3 -o x.npy", 1)
     assert np.load("x.npy").tolist() == [1, 1, 1] and len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_name_that_a_pipe_cannot_encode():
+    np.save("日本.npy", np.ones(3))
+    line = [sys.executable, *shlex.split("-m gpufma fma 日本.npy 2 3 -o 日本.npy --device host")]
+    output = subprocess.check_output(line, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert output.startswith(rb"wrote \u65e5\u672c.npy")
+    assert np.load("日本.npy").tolist() == [5, 5, 5]
 
 
 def test_probe(gpufma_device):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -36,3 +38,6 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """A fused multiply-add, rounded exactly once, on any GPU."""
+    # A pipe's encoding on Windows lacks most of the characters that a file's name may have.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

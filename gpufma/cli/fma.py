@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 import numpy as np
+import numpy.lib.format as npy
 
 from gpufma import blocks
 from gpufma.array import operations
@@ -15,10 +17,22 @@ from gpufma.array.call import broadcast
 from gpufma.array.creation import asarray
 from gpufma.cli import common, numbers
 from gpufma.device import HOST, Device
-from gpufma.formats import BFLOAT16, FORMATS, Format, find_type, format_of, promote
+from gpufma.formats import BFLOAT16, FORMATS, Format, Shape, find_type, format_of, promote
 from gpufma.selection import get_device
 
 _CHUNK = 1 << 22
+
+
+def _mapped(path: Path) -> Any:
+    """The length is checked first, since Windows calls mapping past the end a lack of memory."""
+    with path.open("rb") as file:
+        first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        missing = file.tell() + math.prod(shape) * dtype.itemsize - path.stat().st_size
+    if missing > 0 and not dtype.hasobject:
+        raise ValueError(f"its last {missing:,} bytes are missing")
+    return npy.open_memmap(path, mode="r")
 
 
 def _load(text: str, dtype: str | None) -> Any:
@@ -26,7 +40,7 @@ def _load(text: str, dtype: str | None) -> Any:
     if not path.is_file():
         raise ValueError(f"{text!r} is neither a number nor a .npy file")
     try:
-        array = np.lib.format.open_memmap(path, mode="r")
+        array = _mapped(path)
     except (ValueError, EOFError) as error:
         raise ValueError(f"{text} is not a complete .npy file of numbers: {error}") from error
     if array.dtype == "V2":
@@ -51,7 +65,17 @@ def _in_format(array: Any, fmt: Format) -> Any:
     return array if same else np.asarray(asarray(array, fmt.dtype, HOST))
 
 
-def _save(path: Path, operands: list[Any], fmt: Format, rounding: str, device: Device) -> str:
+def _operands(texts: Sequence[str], dtype: str | None, rounding: str) -> tuple[list[Any], Format]:
+    files = {text: _load(text, dtype) for text in texts if numbers.approximate(text) is None}
+    fmt = FORMATS[dtype] if dtype else promote(format_of(x.dtype) for x in files.values())
+    operands = [
+        files[text] if text in files else numbers.parse(text, fmt, rounding != "nearest_even")
+        for text in texts
+    ]
+    return operands, fmt
+
+
+def _save(file: BinaryIO, operands: list[Any], fmt: Format, rounding: str, device: Device) -> Shape:
     shape = broadcast([x.shape for x in operands])
     # Fortran-ordered files are read and written in their own order.
     fortran = any(x.shape == shape and not x.flags.c_contiguous for x in operands)
@@ -59,18 +83,18 @@ def _save(path: Path, operands: list[Any], fmt: Format, rounding: str, device: D
     if fortran:
         operands = [blocks.transposed(x, range(len(shape))[::-1]) for x in operands]
     header = {
-        "descr": np.lib.format.dtype_to_descr(fmt.dtype),
+        "descr": npy.dtype_to_descr(fmt.dtype),
         "fortran_order": fortran,
         "shape": shape,
     }
-    with common.replacing(path) as file, common.progress("fma", math.prod(shape)) as advance:
-        np.lib.format.write_array_header_1_0(file, header)
+    with common.progress("fma", math.prod(shape)) as advance:
+        npy.write_array_header_1_0(file, header)
         for box in blocks.boxes(walked, _CHUNK) if math.prod(shape) else ():
             parts = [_in_format(blocks.part(x, box), fmt) for x in operands]
             result = operations.fma(*parts, rounding=rounding, device=device)
             file.write(np.ascontiguousarray(result).view(np.uint8).data)
             advance(result.size)
-    return f"wrote {path}: {fmt}, shape {shape}"
+    return shape
 
 
 def _comparison(operands: list[Any], fmt: Format, rounding: str, device: Device) -> str:
@@ -102,18 +126,17 @@ def fma(
         raise click.NoSuchOption(unknown[0])
     if len(texts) != 3:
         raise click.UsageError(f"give three operands, A B C, not {len(texts)}")
-    files = {text: _load(text, dtype) for text in texts if numbers.approximate(text) is None}
-    fmt = FORMATS[dtype] if dtype else promote(format_of(x.dtype) for x in files.values())
-    operands = [
-        files[text] if text in files else numbers.parse(text, fmt, rounding != "nearest_even")
-        for text in texts
-    ]
+    operands, fmt = _operands(texts, dtype, rounding)
+    has_files = any(numbers.approximate(text) is None for text in texts)
     device = get_device(spec)
-    if not files:
+    if not has_files:
         click.echo(_comparison(operands, fmt, rounding, device))
     if output is not None:
-        click.echo(_save(output, operands, fmt, rounding, device))
-    elif files:
+        with common.replacing(output) as file:
+            shape = _save(file, operands, fmt, rounding, device)
+            del operands  # Windows does not replace a file while it is mapped
+        click.echo(f"wrote {output}: {fmt}, shape {shape}")
+    elif has_files:
         if math.prod(broadcast([x.shape for x in operands])) > _CHUNK:
             raise click.UsageError("the result is too large to print; give -o OUT.npy")
         result = operations.fma(
