@@ -1,0 +1,124 @@
+"""Our shaders use only what is known to survive translation to Metal and DX12.
+
+Each entry below was read in naga 29's MSL and HLSL writers, and in what naga 30 changed there. To
+use another, read those first, and give an integer one a canary in gpufma/probing/integers.py.
+
+These are known to be wrong, and stay out:
+
+- firstLeadingBit of 0xffffffffu in MSL; atomicLoad, atanh and pack4xU8 in HLSL.
+- Reading a `var` without an initialiser that is declared in a loop: it is zeroed only once.
+- `&` and `|` of bools directly inside a constructor, and 64-bit vector shifts, in MSL. Clang
+  refuses both, so tools/platforms finds them.
+- Bit casts of f64 and overflow of i64 in HLSL, which no DX12 adapter has f64 for.
+"""
+
+import re
+
+import jinja2
+import pytest
+
+import gpufma
+from gpufma.codegen import library, templates
+from gpufma.codegen.copying import copy_shader
+from gpufma.codegen.elementwise import kernel_shader
+from gpufma.codegen.layout import Layout
+from gpufma.codegen.plans import GUARDS, Plan, variants_of
+from gpufma.codegen.reduction import ExtremeForm, SumForm, extreme_shader, sum_shader
+from gpufma.export.compute import compute_shader
+from gpufma.export.include import build
+from gpufma.formats import FORMATS, MASK, Rounding
+from gpufma.probing import integers
+from gpufma.program.reduction import Extreme, Sum
+from gpufma.program.tracing import trace_function
+
+# Right for the operands that we give them: the bounds of clamp are in order.
+INTEGER_BUILTINS = {
+    *("abs", "clamp", "max", "min", "select", "countLeadingZeros", "firstTrailingBit"),
+    *("atomicAdd", "atomicAnd", "atomicOr"),
+}
+# Translated as written, but for fma in HLSL, which may split. The canaries judge the rest.
+FLOAT_BUILTINS = {"fma", "bitcast", "unpack2x16float"}
+CONSTRUCTORS = {"array", "vec2", "vec3", "vec4", "u32", "i32", "u64", "i64", "f32", "f64"}
+STATEMENTS = {
+    *("fn", "let", "var", "const", "struct", "return", "if", "for", "while"),
+    *("switch", "case", "default"),
+}
+# Shift counts stay below the width. Only u32 is divided. naga makes i32 arithmetic wrap.
+OPERATORS = {
+    *("+", "-", "*", "/", "%", "&", "|", "^", "~", "!", "<<", ">>"),
+    *("==", "!=", "<", "<=", ">", ">=", "=", "+=", "&=", "|=", "<<=", "++", "--"),
+}
+
+_KEYWORDS = STATEMENTS | {"alias", "break", "continue", "continuing", "else", "loop", "override"}
+# They only inform the probe's report, or are checked by their own results.
+_DIAGNOSTICS = {"driver", "long_loop", "no_contraction", "integer_canary", "receipt"}
+
+
+def constructs(source):
+    """The builtins, constructors, statements and operators in WGSL."""
+    text = re.sub(r"//.*|@\w+(\([^)]*\))?|->", " ", source)
+    declared = set(re.findall(r"\b(?:fn|struct) (\w+)", text))
+    for _ in range(3):  # the arguments of types nest
+        text = re.sub(r"(?<=\w)<[\w, ]+>", "", text)
+    called = set(re.findall(r"(\w+)\(", text)) - declared
+    return called | set(re.findall(r"\w+", text)) & _KEYWORDS | operators(text)
+
+
+def operators(text):
+    return set(re.findall(r"<<=?|>>=?|\+\+|--|&&|\|\||[-+*/%&|^!=<>]=?|~", text))
+
+
+def everything(a, b, mask, n):
+    x = gpufma.loop(n, lambda i, s: gpufma.fma(s, a, i) - b, a + b)
+    for _ in range(20):
+        x = gpufma.where(mask ^ ~(a < b) | (a == b) & mask, gpufma.sqrt(x) / b, x * a)
+    return x, mask
+
+
+def shaders():
+    for fmt in FORMATS.values():
+        for topic in set(library._FORMAT_TOPICS) - ({"scaled"} if fmt.width == 16 else set()):
+            for guards in (frozenset(), GUARDS):
+                names = " ".join(library._topic(topic, fmt, guards, True))
+                linked = library.link(f"/**/{names}", {fmt: Plan("native", guards)})
+                yield linked.rpartition("/**/")[0]
+        short = trace_function(gpufma.fma, [fmt] * 3).program
+        long = trace_function(everything, [fmt, fmt, MASK, int]).program
+        for variant in variants_of(fmt):
+            plans = {fmt: Plan(variant, GUARDS)}
+            for program, access in [(short, "dense strided uniform"), (long, "dense " * 3)]:
+                layout = Layout((*access.split(), "uniform")[: len(program.inputs)], 2)
+                yield kernel_shader(program, plans, layout, int64=True).shader.source
+            yield compute_shader(build([gpufma.fma], fmt.dtype, variant=variant), "gpufma").code
+        job = Sum((fmt,) * 3, ((0, 1),), 1, fmt, Rounding.DOWN)
+        for stage in ("whole", "segment", "settle"):
+            for packed in (False, True):
+                yield sum_shader(SumForm(job, stage, 2, 4, packed), packed).source
+    for element in (*FORMATS.values(), MASK):
+        yield copy_shader(element, 2).source
+        yield extreme_shader(ExtremeForm(Extreme(element, False), 2, 1), False).source
+
+
+def test_shaders_use_only_what_is_cleared(monkeypatch):
+    rendered, render = set(), jinja2.Template.render
+
+    def recording(template, *context):
+        rendered.add(template.name)
+        return render(template, *context)
+
+    monkeypatch.setattr(jinja2.Template, "render", recording)
+    used = set().union(*map(constructs, shaders()))
+    assert used == INTEGER_BUILTINS | FLOAT_BUILTINS | CONSTRUCTORS | STATEMENTS | OPERATORS
+    entries = {path.stem for path in (templates.SHADERS / "entry").iterdir()}
+    covered = {name.removeprefix("entry/").removesuffix(".wgsl") for name in rendered}
+    assert entries - covered == _DIAGNOSTICS | {"elements"}
+
+
+def test_each_integer_builtin_has_a_canary():
+    assert {re.match(r"\w+", text)[0] for text in integers.TABLES[32]} >= INTEGER_BUILTINS
+
+
+@pytest.mark.parametrize("text", ["firstLeadingBit(x)", "x && y", "x ^= y", "loop { }"])
+def test_a_new_construct_is_noticed(text):
+    cleared = INTEGER_BUILTINS | FLOAT_BUILTINS | CONSTRUCTORS | STATEMENTS | OPERATORS
+    assert len(constructs(f"fn f(x: vec2<u32>) -> u32 {{ {text}; }}") - cleared) == 1
