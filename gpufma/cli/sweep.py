@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 
 import gpufma
 from gpufma.device import Device
-from gpufma.formats import FORMATS, ROUNDINGS, Format
+from gpufma.formats import FORMATS, ROUNDINGS, Format, format_of
+from gpufma.probing import cases
 
 _ARITY = {
     **dict.fromkeys(("fma", "fma_relu"), 3),
@@ -57,6 +59,42 @@ def _long_sum(a: Any, device: Device) -> Any:
     return gpufma.sum(np.hstack([terms, -terms[len(terms) // 2 :]]), keepdims=True, device=device)
 
 
+def _below_powers_of_two(a: Any, b: Any, device: Device) -> Any:
+    fmt = format_of(a.dtype)
+    terms = cases.below_powers_of_two(fmt, a.view(fmt.bits), b.view(fmt.bits))
+    return gpufma.sum(terms.view(a.dtype), axis=0, device=device)
+
+
+def _square(a: Any) -> Any:
+    side = min(math.isqrt(len(a)), 32)
+    return a[: side * side].reshape(side, side)
+
+
+def _transposed(a: Any, device: Device) -> Any:
+    """Through the copy shader, and an operand that is broadcast."""
+    square = gpufma.asarray(_square(a), device=device)
+    return np.asarray(gpufma.copysign(square.T, square[::-1, :1])).ravel()
+
+
+def _matmul(a: Any, b: Any, device: Device) -> Any:
+    return gpufma.matmul(_square(a), _square(b), device=device).ravel()
+
+
+def _chain(a: Any, b: Any, length: int) -> Any:
+    total = a
+    for k in range(length):
+        total = gpufma.fma(total, -0.75, b) if k % 2 else gpufma.fmax(total, a)
+    return total
+
+
+_long_kernel = gpufma.kernel(partial(_chain, length=400))
+_long_loop = gpufma.kernel(lambda a, b: gpufma.loop(2000, lambda i, s: _chain(s, b, 2), a))
+
+
+def _on_a_few(kernel: Callable[..., Any], a: Any, b: Any, device: Device) -> Any:
+    return kernel(a[:64], b[:64], device=device)
+
+
 def checks(device: Device, fmt: Format) -> Iterator[Check]:
     places = _variants(device, fmt)
     for mode in ROUNDINGS:
@@ -91,4 +129,10 @@ def checks(device: Device, fmt: Format) -> Iterator[Check]:
             for op in ("sum", "max", "min", "any", "all")
         )
         yield Check("vecdot", _fma_as_dot, 3, device)
-        yield Check("long sum", _long_sum, 1, device, elementwise=False)
+        yield Check("sum below a power of two", _below_powers_of_two, 2, device)
+        whole = partial(Check, device=device, elementwise=False)
+        yield whole("long sum", _long_sum, 1)
+        yield whole("matmul", _matmul, 2)
+        yield whole("indexing", _transposed, 1)
+        yield whole("long kernel", partial(_on_a_few, _long_kernel), 2)
+        yield whole("long loop", partial(_on_a_few, _long_loop), 2)
