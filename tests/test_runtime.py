@@ -1,17 +1,22 @@
 """Sizes, memory, threads, forks and device choice."""
 
 import gc
+import os
+import subprocess
+import sys
 import types
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import NO_DRIVER, linux_only, normal, run_python
+from support import NO_DRIVER, linux_only, normal, run_python, spec_of
 
 import gpufma
 from gpufma import fma, routing
 from gpufma.adapter_device import AdapterDevice
-from gpufma.runtime import staging
+from gpufma.runtime import budget, staging
+from gpufma.runtime.context import Context
 from gpufma.testing import assert_same_bits
 
 
@@ -99,6 +104,125 @@ def test_an_interrupt_leaves_the_device_usable(gpufma_device, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             gpufma.add(x, x, device=gpufma_device)
     assert_same_bits(gpufma.add(x, x, device=gpufma_device), x + x)
+
+
+@linux_only
+def test_interrupts_at_any_moment_are_raised_and_lose_nothing(gpufma_device):
+    code = """
+        import numpy as np
+        import random, signal, threading, time
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        random.seed(0)
+        x, ones = gpufma.zeros(64, "f4"), np.ones(3000, "f4")
+
+        def chained():
+            for _ in range(70):
+                x + 1
+
+        uses = [x.device.synchronize, chained, lambda: gpufma.add(ones, 1), lambda: np.asarray(x)]
+        [use() for use in uses]
+        wrong = swallowed = 0
+        for trial in range(1200):
+            returned = x + trial
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 2e-3))
+                while signal.getitimer(signal.ITIMER_REAL)[0]:
+                    uses[trial % 4]()
+                time.sleep(1)
+                swallowed += 1
+            except KeyboardInterrupt:
+                pass
+            wrong += bool((np.asarray(returned) != trial).any())
+        other = threading.Thread(target=x.device.synchronize, daemon=True)
+        other.start()
+        other.join(20)
+        print(wrong, swallowed, other.is_alive())
+    """
+    assert run_python(code, gpufma_device) == "0 0 False"
+
+
+@linux_only
+def test_an_interrupt_does_not_wait_for_the_driver(gpufma_device):
+    code = """
+        import numpy as np
+        import signal, threading
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        x = gpufma.zeros(3) + 1
+        gpu, interrupted = x.device.wgpu_device, threading.Event()
+        wait = gpu._poll_wait
+        gpu._poll_wait = lambda: signal.alarm(1) or interrupted.wait() and wait()
+        try:
+            np.asarray(x)
+        except KeyboardInterrupt:
+            gpu._poll_wait = wait
+            interrupted.set()
+        print(np.asarray(x))
+    """
+    assert run_python(code, gpufma_device, timeout=60) == "[1. 1. 1.]"
+
+
+def test_a_shared_buffer_is_freed_with_its_array(gpufma_device):
+    x = gpufma.zeros(100, "f4", gpufma_device)
+    shared = weakref.ref((x * 2).buffer)
+    gpufma_device.synchronize()
+    gc.collect()
+    assert shared() is None
+
+
+@linux_only
+def test_an_array_reaches_a_forked_pool(gpufma_device):
+    code = """
+        import multiprocessing
+        x = gpufma.asarray([1.0, 2.0])
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(float(pool.apply_async(gpufma.sum, [x]).get(30)))
+    """
+    assert run_python(code, gpufma_device) == "3.0"
+
+
+def test_a_healthy_run_prints_nothing_on_stderr(gpufma_device):
+    bare = {k: v for k, v in os.environ.items() if k not in ("XDG_RUNTIME_DIR", "WAYLAND_DISPLAY")}
+    line = [sys.executable, "-m", "gpufma", "probe", "--device", spec_of(gpufma_device)]
+    done = subprocess.run(line, env=bare, capture_output=True, check=True)
+    assert done.stderr == b""
+
+
+def test_metal_keeps_to_its_slots(gpufma_device, monkeypatch):
+    gpu = gpufma_device.wgpu_device
+    metal = types.SimpleNamespace(info={**gpu.adapter.info, "backend_type": "Metal"})
+    monkeypatch.setattr(gpu, "_adapter", metal)
+    monkeypatch.setitem(gpu.limits, "max-storage-buffers-per-shader-stage", 31)
+    assert Context(gpu, unified=False).max_bindings == 28  # and the status word makes 29
+
+
+def test_each_dispatch_stays_within_the_budget(gpufma_device, monkeypatch):
+    """Cheap code must not hide a dear loop body, nor few elements a long loop."""
+    context, dispatches = gpufma_device.context, []
+
+    def recording(*args, dispatch=context.dispatch):
+        dispatches.append(args[-2:])
+        if args[-2] < 2000:  # self-checks run, and the long work does not
+            dispatch(*args)
+
+    @gpufma.kernel
+    def lopsided(x, n):
+        for _ in range(100):
+            x = -abs(x)
+        return gpufma.loop(n, lambda i, s: gpufma.sqrt(x / s), x)
+
+    small, large = (gpufma.empty(size, "f8", gpufma_device) for size in (4, 1 << 20))
+    square = large.reshape(1024, 1024)
+    uses = {
+        lambda: lopsided(large, 500): 500 * 800 << 20,
+        lambda: lopsided(small, 50_000): 50_000 * 800 * 1024,
+        lambda: square @ square: 200 << 30,
+    }
+    monkeypatch.setattr(context, "dispatch", recording)
+    for use, least in uses.items():
+        dispatches.clear()
+        use()
+        works = [budget.of_dispatch(*dispatch) for dispatch in dispatches]
+        assert max(works) <= 1.1 * context.max_work and sum(works) >= least
 
 
 @linux_only
