@@ -28,6 +28,12 @@ def quietly(*command):
         sys.exit(f"{output}\nfailed: {' '.join(map(str, command))}")
 
 
+def conda_forge(folder, *arguments):
+    micromamba = program("micromamba", "put it on PATH, to install programs from conda-forge")
+    channel = ("--override-channels", "--channel=conda-forge")
+    quietly(micromamba, "create", "--yes", "--prefix", folder, *channel, *arguments)
+
+
 def installed(name, recipe, install):
     """The folder that `install` fills. It is made anew if `recipe` changes."""
     folder, receipt = CACHE / name, CACHE / f"{name}.receipt"

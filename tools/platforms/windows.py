@@ -9,11 +9,12 @@ from pathlib import Path
 
 import gpufma
 
-from .cache import installed, program, quietly, write_checked
+from .cache import conda_forge, installed, quietly, write_checked
 
 CHECKOUT = Path(gpufma.__file__).resolve().parent.parent
 
 _PYTHON = "3.11"
+_PLATFORM = "--platform=win-64"
 _WHEELS = ("--platform=win_amd64", f"--python-version={_PYTHON}", "--only-binary=:all:")
 # .NET's desktop runtime redistributes the FXC of Windows 11, 10.0.22621, under another name.
 _FXC_PACKAGE = "dotnet-desktop=10.0.0"
@@ -26,25 +27,19 @@ _DXC_SHA256 = {
 }
 
 
-def _conda_forge(folder, *arguments):
-    micromamba = program("micromamba", "it installs Windows Python and FXC from conda-forge")
-    source = ("--platform=win-64", "--override-channels", "--channel=conda-forge")
-    quietly(micromamba, "create", "--yes", "--prefix", folder, *source, *arguments)
-
-
 def _pip(*arguments):
     quietly(sys.executable, "-m", "pip", *arguments, *_WHEELS)
 
 
 def _install_python(folder):
-    _conda_forge(folder, f"python={_PYTHON}")
+    conda_forge(folder, _PLATFORM, f"python={_PYTHON}")
     packages = folder / "Lib" / "site-packages"
     # pip reads environment markers as Linux, so it misses colorama.
     _pip("install", "--upgrade", "--target", packages, f"{CHECKOUT}[test]", "colorama")
     # The metadata stays, for the pytest plugin. The code is always that of the checkout.
     shutil.rmtree(packages / "gpufma")
     with tempfile.TemporaryDirectory() as scratch:
-        _conda_forge(Path(scratch, "dotnet"), "--no-deps", _FXC_PACKAGE)
+        conda_forge(Path(scratch, "dotnet"), _PLATFORM, "--no-deps", _FXC_PACKAGE)
         (library,) = Path(scratch).rglob("D3DCompiler_47_cor3.dll")
         write_checked(folder / "d3dcompiler_47.dll", library.read_bytes(), _FXC_SHA256)
 

@@ -1,0 +1,50 @@
+"""Runs gpufma on wgpu's DX12 backend, with Windows Python and Microsoft's FXC, under Wine.
+
+This checks naga's HLSL, FXC, and gpufma's use of Windows. Wine hands the compiled shaders to
+lavapipe, so it says nothing about a Windows driver or a GPU.
+"""
+
+import json
+import subprocess
+
+from . import windows, wine
+from .verdict import conclude
+
+_TESTS = ("tests/test_cli.py", "tests/test_verify.py")
+
+
+def _probe():
+    line = ("-m", "gpufma", "probe", "--json", "--device=d3d12")
+    done = wine.python(*line, stdout=subprocess.PIPE)
+    if done.returncode:
+        yield f"gpufma probe exits with {done.returncode}"
+        return
+    (device,) = json.loads(done.stdout)["devices"]
+    variants = {name: entry["variant"] for name, entry in device["formats"].items()}
+    print(f"the probe, on {device['backend']}: {variants}", flush=True)
+    if "error" in device:
+        yield f"the probe reports {device['error']}"
+    # gpufma would fall back in silence if FXC refused the shaders that use hardware floats.
+    for name in ("float16", "bfloat16"):
+        if variants.get(name) != "widened":
+            yield f"{name} is not widened: {device['formats'].get(name)}"
+
+
+def _succeeds(*line):
+    if status := wine.python("-m", *line).returncode:
+        yield f"{' '.join(line)} exits with {status}"
+
+
+def main():
+    tests = [wine.path(windows.CHECKOUT / name) for name in _TESTS]
+    options = ("-q", "-pno:cacheprovider", "--gpufma-device=d3d12", "--gpufma-require=adapter")
+    failures = [
+        *_probe(),
+        *_succeeds("gpufma", "verify", "--device=d3d12"),
+        *_succeeds("pytest", *options, *tests),
+    ]
+    conclude("dx12", "the probe, verify and the command-line tests, with FXC under Wine", failures)
+
+
+if __name__ == "__main__":
+    main()
