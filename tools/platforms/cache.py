@@ -44,7 +44,8 @@ def installed(name, recipe, install):
             print(f"installing {folder}", file=sys.stderr, flush=True)
             # The receipt goes first and comes last, so an interrupted install has none.
             receipt.unlink(missing_ok=True)
-            quietly(*AS_ROOT, "rm", "-rf", "--one-file-system", folder)
+            if folder.exists():
+                quietly(*AS_ROOT, "rm", "-rf", "--one-file-system", folder)
             install(folder)
             receipt.write_text(repr(recipe))
     return folder

@@ -9,9 +9,8 @@ from unittest import mock
 import wgpu
 
 import gpufma
-from gpufma.cli import main as gpufma_command
 
-from . import lavapipe
+from . import faults, lavapipe
 
 _OPTIONAL_FEATURES = {"shader-f16", "shader-f64", "shader-int64"}
 
@@ -22,23 +21,19 @@ class Recording(NamedTuple):
 
 
 def _probe_failures(features):
-    """gpufma falls back in silence, which would leave the shaders of a real GPU untried."""
-    (device,) = gpufma.probe(0).devices
+    """With any other variants, the shaders that a real GPU gets would go untried."""
+    with faults.noted() as given_up:
+        (device,) = gpufma.probe(0).devices
+    yield from given_up
     if "error" in device:
         yield f"the probe reports {device['error']}"
+    elif "shader-int64" in features and device["loads"] != "u64":
+        yield f"the loads are not of u64: {device['u64_fault']}"
     expected = {"float16": "widened", "bfloat16": "widened", "float32": "native"}
     expected["float64"] = "native" if "shader-f64" in features else "emulated"
     for name, entry in device["formats"].items():
         if entry["variant"] != expected[name]:
             yield f"{name} is not {expected[name]}: {entry['reason']}"
-
-
-def _verify_failures():
-    try:
-        gpufma_command(["verify", "--device=0"])
-    except SystemExit as ending:
-        if ending.code:
-            yield f"gpufma verify exits with {ending.code}"
 
 
 def record(adapter, device_class):
@@ -55,7 +50,8 @@ def record(adapter, device_class):
         mock.patch.object(wgpu.gpu, "enumerate_adapters_sync", lambda: [adapter]),
         mock.patch.object(device_class, "create_shader_module", recording),
     ):
-        failures = [*_probe_failures(adapter.features), *_verify_failures()]
+        failures = list(_probe_failures(adapter.features))
+        failures += faults.of_command("verify", "--device=0")
     return Recording(list(shaders), failures)
 
 

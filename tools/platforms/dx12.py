@@ -6,8 +6,9 @@ lavapipe, so it says nothing about a Windows driver or a GPU.
 
 import json
 import subprocess
+from pathlib import Path
 
-from . import windows, wine
+from . import faults, windows, wine
 from .verdict import conclude
 
 _TESTS = ("tests/test_cli.py", "tests/test_verify.py")
@@ -30,20 +31,24 @@ def _probe():
             yield f"{name} is not widened: {device['formats'].get(name)}"
 
 
-def _succeeds(*line):
-    if status := wine.python("-m", *line).returncode:
-        yield f"{' '.join(line)} exits with {status}"
+def _verify():
+    script = Path(faults.__file__)
+    if wine.python(
+        wine.path(script), "verify", "--device=d3d12", folders=[script.parent]
+    ).returncode:
+        yield "gpufma verify fails, or gives up on a shader"
+
+
+def _tests():
+    files = [wine.path(windows.CHECKOUT / name) for name in _TESTS]
+    options = ("-q", "-pno:cacheprovider", "--gpufma-device=d3d12", "--gpufma-require=adapter")
+    if wine.python("-m", "pytest", *options, *files).returncode:
+        yield "the command-line tests fail"
 
 
 def main():
-    tests = [wine.path(windows.CHECKOUT / name) for name in _TESTS]
-    options = ("-q", "-pno:cacheprovider", "--gpufma-device=d3d12", "--gpufma-require=adapter")
-    failures = [
-        *_probe(),
-        *_succeeds("gpufma", "verify", "--device=d3d12"),
-        *_succeeds("pytest", *options, *tests),
-    ]
-    conclude("dx12", "the probe, verify and the command-line tests, with FXC under Wine", failures)
+    summary = "the probe, verify and the command-line tests; Wine's GeForce is really lavapipe"
+    conclude("dx12", summary, [*_probe(), *_verify(), *_tests()])
 
 
 if __name__ == "__main__":

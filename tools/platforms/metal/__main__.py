@@ -7,16 +7,9 @@ def main():
     naga.require()
     adapter = standin.Adapter(kernel.find_clang())
     shaders, failures = dispatched.record(adapter, standin.Device)
-    # gpufma falls back in silence when a shader is refused, so the adapter keeps count.
-    failures += adapter.refusals
-    with_u64 = sum("ulong" in built.source for built in adapter.dispatched)
-    if not with_u64:
-        failures.append("no shader that ran uses u64")
-    summary = (
-        f"{len(shaders)} shaders; Clang built and ran {len(adapter.dispatched)}, "
-        f"{with_u64} of them with u64"
-    )
-    conclude("metal", summary, failures)
+    summary = f"{len(shaders)} shaders, of which Clang built and ran {len(adapter.dispatched)}"
+    # gpufma shortens a compiler's message, so the adapter's own record of it comes first.
+    conclude("metal", summary, adapter.refusals + failures)
 
 
 main()

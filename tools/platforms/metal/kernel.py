@@ -66,20 +66,20 @@ def _argument(parameter, slots):
 
 class Kernel:
     def __init__(self, clang, shader):
-        self.source = naga.translate(shader, naga.MSL).decode()
+        metal = naga.translate(shader, naga.MSL).decode()
         # naga-cli leaves the bindings out of Metal source, but its WGSL has them.
         wgsl = naga.translate(shader, naga.WGSL).decode()
         variables = _globals(wgsl)
         self._bindings = [binding for _, binding in variables if binding != ""]
-        self._sized = [variables[int(k)][1] for k in re.findall(r"uint size(\d+);", self.source)]
+        self._sized = [variables[int(k)][1] for k in re.findall(r"uint size(\d+);", metal)]
         workgroup = re.search(r"@workgroup_size\((\d+), (\d+), (\d+)\)", wgsl)
         self._workgroup = [int(length) for length in workgroup.groups()]
 
         slots = {name: self._bindings.index(k) for name, k in variables if k != ""}
-        name, parameters = re.search(r"kernel void (\w+)\((.*?)\) \{", self.source, re.S).groups()
+        name, parameters = re.search(r"kernel void (\w+)\((.*?)\) \{", metal, re.S).groups()
         lines = parameters.strip().splitlines()
         arguments = ", ".join(_argument(line.strip(", "), slots) for line in lines)
-        cpp = _as_cpp(self.source) + _LAUNCHER.format(name=name, arguments=arguments)
+        cpp = _as_cpp(metal) + _LAUNCHER.format(name=name, arguments=arguments)
         with tempfile.TemporaryDirectory() as folder:
             library = Path(folder, "kernel.so")
             command = [clang, *_FLAGS, "-", "-o", library]
