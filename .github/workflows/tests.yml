@@ -8,12 +8,18 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-latest
-    container: debian:12
+    container:
+      image: debian:12
+      # Wine runs in a chroot, which needs namespaces and mounts.
+      options: --privileged
     timeout-minutes: 40
     steps:
       - run: apt-get -qq update && apt-get -qq install -y git ca-certificates
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory '*'
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: bash .ci/run
 
   others:
