@@ -116,7 +116,7 @@ def test_interrupts_at_any_moment_are_raised_and_lose_nothing(gpufma_device):
         x, ones = gpufma.zeros(64, "f4"), np.ones(3000, "f4")
 
         def chained():
-            for _ in range(70):
+            for _ in range(270):
                 x + 1
 
         uses = [x.device.synchronize, chained, lambda: gpufma.add(ones, 1), lambda: np.asarray(x)]

@@ -28,8 +28,8 @@ Result = TypeVar("Result")
 
 MAX_ELEMENTS = (1 << 32) - (1 << 16)  # shaders index with u32
 
-_SUBMIT_WORK = 1 << 26
-_SUBMIT_COMMANDS = 64
+_SUBMIT_WORK = 1 << 28
+_SUBMIT_COMMANDS = 256
 _SUBMISSIONS_IN_FLIGHT = 32
 # Seconds. Metal may never answer after killing work; a software renderer may simply be slow.
 _GPU_PATIENCE = 120

@@ -91,7 +91,7 @@ class CompiledKernel:
 
     def _instructions(self, inputs: Sequence[Input], slices: Mapping[int, Slice]) -> int:
         """The most that one element takes in a dispatch."""
-        counts = loop_counts(self.program, inputs) if self.program.loops else ()
+        counts = loop_counts(self.program, inputs)
         if self.sliced:
             counts = [len(range(*slices.get(k, Slice())[:2])) for k in range(len(counts))]
         return self._work.total(counts)
@@ -119,7 +119,9 @@ class CompiledKernel:
     ) -> None:
         """Outputs are not empty. When `sliced`, none of them is an input."""
         context, lanes, size = self.context, self.shader.lanes, outputs[0].size
-        most = max(self._instructions(inputs, slices) for slices in self._schedule(inputs, budget))
+        most = self._work.cost
+        if self._work.inner:
+            most = max(self._instructions(inputs, s) for s in self._schedule(inputs, budget))
         chunk = max(min(self._chunk, context.max_work // most) & ~255, 256)
         arrays: list[tuple[Resident, bool]] = []  # each binding, and whether it is cut into chunks
         for name, k in self.shader.bindings:

@@ -57,16 +57,16 @@ struct Params {
 {# The status word, which is bound after a shader's own buffers. #}
 {% macro status(binding) -%}
 struct Status {
-    done: u32,
+    done: atomic<u32>,
     copied: u32,
 }
 
 @group(0) @binding({{ binding }}) var<storage, read_write> status: Status;
 {%- endmacro %}
 
-{# The first statement of an entry point. #}
+{# The first statement of an entry point. Mesa 22.3 pays least for an atomic in an untaken branch. #}
 {% macro count_dispatch() -%}
 if id.x == 0u {
-        status.done += 1u;
+        atomicAdd(&status.done, 1u);
     }
 {%- endmacro %}

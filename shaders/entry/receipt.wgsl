@@ -5,6 +5,6 @@
 
 @compute @workgroup_size(1)
 fn main() {
-    status.done += params.ticket + status.copied;
+    atomicAdd(&status.done, params.ticket + status.copied);
     status.copied = 0u;
 }
