@@ -7,7 +7,8 @@ var registers: array<{{ R }}, {{ registers }}>;
 {% for register, value in preloaded %}
 registers[{{ register }}] = {{ value }};
 {% endfor %}
-var position = 0u;
+// From a literal 0, FXC would try to unroll the loop, which takes seconds.
+var position = zero;
 while position < {{ length }}u {
     let instruction = steps[position];
     position += 1u;
