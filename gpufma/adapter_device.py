@@ -9,16 +9,15 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import wgpu
 
-from gpufma.blocks import Selection
 from gpufma.codegen.layout import Layout
 from gpufma.codegen.plans import Plans, variants_of
 from gpufma.device import Device
-from gpufma.formats import Bits, Format, Shape, Type
+from gpufma.formats import Format, Shape, Type
 from gpufma.probing import compiler
 from gpufma.probing.canaries import Verdict
 from gpufma.program.graph import Program
 from gpufma.program.reduction import Extreme, Partial, Sum, concatenated
-from gpufma.runtime import copying, elementwise, forking, reduction, transfer
+from gpufma.runtime import forking, reduction, streaming
 from gpufma.runtime.adapters import Adapter
 from gpufma.runtime.context import Context
 from gpufma.runtime.resident import Resident, View
@@ -95,6 +94,11 @@ class AdapterDevice(Device):
 
     @exclusive
     def share(self, data: Resident) -> Any:
+        if data.offset or not data.is_contiguous:
+            raise ValueError(
+                "this Array is a view that is not contiguous, or does not start where its buffer "
+                "does; take .buffer of the whole Array, or of a .copy()"
+            )
         self.context.share(data.buffer)
         return data.buffer.raw
 
@@ -103,41 +107,22 @@ class AdapterDevice(Device):
         return self.context.empty(shape, element)
 
     @exclusive
-    def upload(self, array: Bits, target: Resident) -> None:
-        transfer.upload(self.context, array, target)
+    def copy(self, source: View, target: View) -> None:
+        streaming.copy(self.context, self.compiler.kernel, source, target)
 
     @exclusive
-    def download(self, source: Resident, array: Bits) -> None:
-        transfer.download(self.context, source, array)
-
-    @exclusive
-    def copy(self, source: Resident, read: Selection, target: Resident, write: Selection) -> None:
-        context = self.context
-        if source.buffer.raw is target.buffer.raw:
-            source = copying.copy_whole(context, source, context.empty(source.shape, source.type))
-        copying.copy(context, source, read, target, write)
-
-    @exclusive
-    def run(self, program: Program, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        context = self.context
-        if not isinstance(outputs[0], Resident):
-            elementwise.run_streaming(context, self.compiler.kernel, program, inputs, outputs)
-            return
-        inputs = [
-            x if isinstance(x, Resident) or not x.ndim else transfer.uploaded(context, x, node.type)
-            for x, node in zip(inputs, program.inputs)
-        ]
-        elementwise.run(context, self.compiler.kernel, program, inputs, outputs)
+    def run(self, program: Program, inputs: Sequence[View], outputs: Sequence[View]) -> None:
+        streaming.run(self.context, self.compiler.kernel, program, inputs, outputs)
 
     def _summation(self, job: Sum, views: Sequence[View], kept: int) -> reduction.Summation:
-        return reduction.Summation(self.context, self.compiler.sum, job, views, kept)
+        return reduction.Summation(self.context, self.compiler, job, views, kept)
 
     @exclusive
-    def reduce(self, job: Sum | Extreme, views: Sequence[View], output: Resident | Bits) -> None:
+    def reduce(self, job: Sum | Extreme, views: Sequence[View], output: View) -> None:
         if isinstance(job, Sum):
-            self._summation(job, views, len(output.shape)).round_into(output)
+            self._summation(job, views, output.ndim).round_into(output)
         else:
-            reduction.extreme(self.context, self.compiler.extreme, job, views[0], output)
+            reduction.extreme(self.context, self.compiler, job, views[0], output)
 
     @exclusive
     def partial_sums(self, job: Sum, views: Sequence[View], kept: int) -> Partial:

@@ -3,47 +3,16 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpufma.formats import Bits, Shape
 
 Box: TypeAlias = tuple[slice, ...]
-
-
-class Selection(NamedTuple):
-    """Elements of a contiguous array, by their positions in it. Strides may be 0 or negative."""
-
-    offset: int
-    shape: Shape
-    strides: Shape
-
-    @staticmethod
-    def whole(shape: Shape, broadcast_to: Shape | None = None) -> Selection:
-        target = shape if broadcast_to is None else broadcast_to
-        return Selection(0, target, broadcast_strides(shape, target))
-
-    def part(self, box: Box) -> Selection:
-        offset = self.offset + sum(s.start * stride for s, stride in zip(box, self.strides))
-        return Selection(offset, box_shape(box), self.strides)
-
-    def transposed(self, order: Sequence[int]) -> Selection:
-        shape, strides = (tuple(own[axis] for axis in order) for own in (self.shape, self.strides))
-        return Selection(self.offset, shape, strides)
-
-    def span(self) -> range:
-        """From the first to the last position of a selection that is not empty."""
-        reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.strides)]
-        low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-        return range(self.offset + low, self.offset + high + 1)
-
-    def view(self, array: Bits) -> Bits:
-        strides = [stride * array.itemsize for stride in self.strides]
-        return np.lib.stride_tricks.as_strided(
-            array.reshape(-1)[self.offset :], self.shape, strides
-        )
 
 
 def boxes(shape: Shape, limit: int) -> Iterator[Box]:
@@ -101,7 +70,7 @@ def packed(array: Bits) -> Bits:
     return array.astype(array.dtype.newbyteorder("="), order="C")
 
 
-def memory_order(array: Bits) -> list[int]:
+def memory_order(array: Any) -> list[int]:
     """Axes from the largest stride to the smallest."""
     return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
 
@@ -113,13 +82,25 @@ def transposed(array: Bits, order: Sequence[int]) -> Bits:
     return array[(np.newaxis,) * (len(order) - array.ndim)].transpose(order)
 
 
-def broadcast_strides(shape: Shape, target: Shape) -> Shape:
-    """Element strides with which a contiguous array of `shape` is read as `target`."""
-    strides, step = [0] * len(target), 1
-    for axis in range(-1, -len(shape) - 1, -1):
-        strides[axis] = step if shape[axis] > 1 else 0
-        step *= shape[axis]
-    return tuple(strides)
+@lru_cache(maxsize=1024)
+def contiguous_strides(shape: Shape) -> Shape:
+    """In elements, for the C order; 0 for an axis of length 1."""
+    return tuple(math.prod(shape[k + 1 :]) * (n > 1) for k, n in enumerate(shape))
+
+
+def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
+    """Those that give the same elements a new shape, if there are any. There are some elements."""
+    lengths, (steps,) = merge_axes(shape, [strides])
+    runs, found = list(zip(lengths, steps)), []
+    left, step = 1, 0
+    for length in reversed(new_shape):
+        if left == 1 and length > 1:
+            left, step = runs.pop()
+        if left % length:
+            return None
+        found.append(step)
+        left, step = left // length, step * length
+    return tuple(reversed(found))
 
 
 def merge_axes(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]]:

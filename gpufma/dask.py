@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,18 +17,33 @@ from gpufma.array import call, reducing
 from gpufma.array.call import DeviceSpec, Operands
 from gpufma.array.contraction import Contraction, aligned
 from gpufma.array.operands import from_host
+from gpufma.array.operations import astype
 from gpufma.array.reducing import Word
-from gpufma.formats import Format, Shape, Type
+from gpufma.formats import Format, Shape, Type, promote
 from gpufma.host.rounding import round_partial
 from gpufma.program.reduction import Extreme, Partial, Sum, merged
 from gpufma.program.structure import leaves, rebuild
 from gpufma.program.tracing import Table, Traced
 
 
+def _as_declared(block: Any, element: Type) -> Any:
+    """Dask does not check that a block has its array's dtype, and bits are read by that."""
+    found = from_host(block)[1]
+    if found is element:
+        return block
+    formats = [t for t in (found, element) if isinstance(t, Format)]
+    if len(formats) < 2 or promote(formats) is not element:
+        raise TypeError(
+            f"a block of this Dask array holds {found.dtype}, but the array is declared as "
+            f"{element.dtype}; declare the dtype that its blocks have"
+        )
+    return astype(block, element.dtype, device="host")
+
+
 def _floats(value: Any, element: Type) -> Any:
     """An operand in its own dtype again."""
     if isinstance(value, da.Array):
-        return value
+        return value.map_blocks(_as_declared, element, meta=_meta(value.ndim, value.dtype))
     if not isinstance(value, np.ndarray):
         raise TypeError("an Array cannot join a Dask array; download it with np.asarray")
     return value.view(element.dtype if value.dtype.isnative else element.dtype.newbyteorder())
@@ -51,27 +66,46 @@ class _Call(NamedTuple):
         return call.run(self.traced, Operands(arguments), None, self.spec)
 
 
-def elementwise(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
+def _refuse_out(out: Any) -> None:
     if out is not None:
         raise TypeError("a call on Dask arrays is lazy, so it takes no out=; use the result")
+
+
+def _leaves_of(function: Callable[[Any], Any], block: Any) -> tuple[Any, ...]:
+    return tuple(leaves(function(block)))
+
+
+def _apart(together: Any, types: Any) -> Any:
+    """From blocks that are tuples of arrays, a tree of Dask arrays like `types`."""
+    results = (
+        together.map_blocks(operator.itemgetter(k), meta=_meta(together.ndim, element.dtype))
+        for k, element in enumerate(leaves(types))
+    )
+    return rebuild(types, results)
+
+
+def by_blocks(function: Callable[[Any], Any], x: Any, types: Any, out: Any) -> Any:
+    """An elementwise `function` of each block, whose results are a tree like `types`."""
+    _refuse_out(out)
+    return _apart(x.map_blocks(partial(_leaves_of, function), meta=_meta(x.ndim, object)), types)
+
+
+def elementwise(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
+    _refuse_out(out)
     call.feed(traced, operands.values)  # so that a bad scalar is refused now
     arrays, arguments = [], []
     for value, kind in zip(operands.values, operands.kinds):
         if isinstance(kind, Type):
             arrays.append(da.asarray(_floats(value, kind)))
             value = None
-        arguments.append(Table(_floats(value, kind.data)) if isinstance(kind, Table) else value)
+        if isinstance(kind, Table):  # copied, as Dask copies the other NumPy operands
+            value = Table(_floats(value, kind.data).copy())
+        arguments.append(value)
     axes = tuple(range(len(da.core.broadcast_shapes(*(x.shape for x in arrays)))))
     job = _Call(dataclasses.replace(traced, result=tuple(leaves(traced.result))), arguments, spec)
     labelled = [item for x in arrays for item in (x, axes[len(axes) - x.ndim :])]
     together = da.blockwise(job.run, axes, *labelled, meta=_meta(len(axes), object), token="gpufma")
-    results = (
-        together.map_blocks(
-            operator.itemgetter(k), meta=_meta(len(axes), element.dtype), dtype=element.dtype
-        )
-        for k, element in enumerate(traced.program.output_types)
-    )
-    return rebuild(traced.result, results)
+    return _apart(together, traced.result)
 
 
 @dataclasses.dataclass
@@ -147,9 +181,8 @@ def _block_extreme(job: Extreme, spec: DeviceSpec, block: Any, axis: Shape, keep
             else not job.greatest
         )
         return np.full(found.result_shape, neutral, element.dtype)
-    return reducing.run(
-        job, [Word(*from_host(block), tuple(range(block.ndim)))], found, spec, False
-    )
+    word = Word(*from_host(block), tuple(range(block.ndim)))
+    return reducing.run(job._replace(operand=word.type), [word], found, spec, False)
 
 
 def reduction(

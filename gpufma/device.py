@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpufma.blocks import Selection
 from gpufma.codegen.layout import Layout
 from gpufma.formats import Bits, Shape, Type
 from gpufma.host import elementwise, reduction
@@ -15,7 +14,7 @@ from gpufma.program.graph import Program
 from gpufma.program.reduction import Extreme, Partial, Sum
 from gpufma.runtime.resident import Resident
 
-# An Array's elements: C-contiguous bits on the host, a `Resident` on an adapter.
+# An Array's elements: NumPy's bits on the host, a `Resident` on an adapter.
 Data: TypeAlias = Bits | Resident
 
 
@@ -73,18 +72,12 @@ class Device:
     def empty(self, shape: Shape, element: Type) -> Any:
         raise NotImplementedError
 
-    def upload(self, array: Bits, target: Any) -> None:
-        raise NotImplementedError
-
-    def download(self, source: Any, array: Bits) -> None:
-        raise NotImplementedError
-
-    def copy(self, source: Any, read: Selection, target: Any, write: Selection) -> None:
-        """Between non-empty selections of one shape."""
+    def copy(self, source: Any, target: Any) -> None:
+        """`source` broadcasts to `target`, which it does not overlap and which is not empty."""
         raise NotImplementedError
 
     def run(self, program: Program, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        """Inputs broadcast to the non-empty outputs, which are all NumPy's or all this device's."""
+        """Inputs broadcast to the non-empty outputs, and overlap none but by coinciding."""
         raise NotImplementedError
 
     def reduce(self, job: Sum | Extreme, views: Sequence[Any], output: Any) -> None:
@@ -113,14 +106,8 @@ class Host(Device):
     def empty(self, shape: Shape, element: Type) -> Bits:
         return np.empty(shape, element.bits)
 
-    def upload(self, array: Bits, target: Bits) -> None:
-        target[...] = array
-
-    def download(self, source: Bits, array: Bits) -> None:
-        array[...] = source
-
-    def copy(self, source: Bits, read: Selection, target: Bits, write: Selection) -> None:
-        write.view(target)[...] = read.view(source)
+    def copy(self, source: Bits, target: Bits) -> None:
+        target[...] = source
 
     def run(self, program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
         elementwise.run(program, inputs, outputs, self._integers_only)

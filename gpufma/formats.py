@@ -107,6 +107,8 @@ def type_of(dtype: Any) -> Type:
     found = find_type(resolved)
     if found is None:
         cast = "x.real and x.imag" if resolved.kind == "c" else "x.astype(np.float64)"
+        if resolved.kind in "iuO":  # for which ours takes any rounding, and rounds once
+            cast = "gpufma.astype(x, np.float64)"
         raise TypeError(
             f"gpufma computes in {', '.join(FORMATS)}, not {resolved}; "
             f"convert it first, as in {cast}"

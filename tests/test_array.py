@@ -6,9 +6,6 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, basic_indices
 from support import normal
 
 import gpufma
@@ -96,40 +93,6 @@ def test_operators(device):
 def test_nothing_downloads_silently(use):
     with pytest.raises(TypeError):
         use(gpufma.zeros(3, device="host"))
-
-
-@settings(max_examples=40)
-@given(data=st.data(), dtype=st.sampled_from(["?", "f2", "f4", "f8"]))
-def test_indexing_and_assignment(device, data, dtype):
-    shape = data.draw(array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=7))
-    key = data.draw(basic_indices(shape, allow_newaxis=True))
-    values = np.array(normal("f8", *shape).clip(0)).astype(dtype)
-    x = gpufma.asarray(values, device=device)
-    assert_same_bits((x[key], x.T), (values[key], values.T))
-    new = np.array(normal("f8", *values[key].shape[-1:], seed=1).clip(0)).astype(dtype)
-    x[key] = values[key] = new
-    assert_same_bits(x, values)
-
-
-def test_a_write_is_never_lost(device):
-    values = np.arange(12.0).reshape(3, 4)
-    x = gpufma.asarray(values, device=device)
-    for view in (x[0], x.T, x[:2].reshape(-1)):
-        with pytest.raises(ValueError, match="read-only"):
-            view[0] = 1
-        with pytest.raises(ValueError, match="read-only"):
-            view += 1
-        with pytest.raises(ValueError, match="read-only"):
-            view[0] += 1
-        with pytest.raises(ValueError, match="read-only"):
-            gpufma.abs(view, out=view)
-    for array in (x, values):
-        array[1:, ::2] += 10
-        array[:1] *= 2
-        array[::-1] = array
-        array.reshape(-1)[5] = -1
-        array[0] = [1, 2, 3, 4]
-    assert_same_bits(x, values)
 
 
 def test_bad_indices_and_assignments():

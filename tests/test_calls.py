@@ -63,7 +63,7 @@ def test_any_scalar_is_rounded_or_refused(number, fmt):
 @pytest.mark.parametrize(
     ("operands", "options", "error", "message"),
     [
-        ((np.arange(3), X, X), {}, TypeError, r"int64.*astype\(np.float64\)"),
+        ((np.arange(3), X, X), {}, TypeError, r"int64.*astype\(x, np.float64\)"),
         ((X, np.int32(2), X), {}, TypeError, r"float\(x\)"),
         ((X, X.astype(complex), X), {}, TypeError, "complex128"),
         ((X, X > 0, X), {}, TypeError, "masks only"),

@@ -19,7 +19,6 @@ import pytest
 
 import gpufma
 from gpufma.codegen import library, templates
-from gpufma.codegen.copying import copy_shader
 from gpufma.codegen.elementwise import kernel_shader
 from gpufma.codegen.layout import Layout
 from gpufma.codegen.plans import GUARDS, Plan, variants_of
@@ -30,6 +29,7 @@ from gpufma.formats import FORMATS, MASK, Rounding
 from gpufma.probing import integers
 from gpufma.program.reduction import Extreme, Sum
 from gpufma.program.tracing import trace_function
+from gpufma.runtime.elementwise import identity
 
 # Right for the operands that we give them: the bounds of clamp are in order.
 INTEGER_BUILTINS = {
@@ -95,8 +95,8 @@ def shaders():
             for packed in (False, True):
                 yield sum_shader(SumForm(job, stage, 2, 4, packed), packed).source
     for element in (*FORMATS.values(), MASK):
-        yield copy_shader(element, 2).source
-        yield extreme_shader(ExtremeForm(Extreme(element, False), 2, 1), False).source
+        yield kernel_shader(identity(element), {}, Layout(("strided",), 2, (0,))).shader.source
+        yield extreme_shader(ExtremeForm(Extreme(element, element, False), 2, 1), False).source
 
 
 def test_shaders_use_only_what_is_cleared(monkeypatch):

@@ -77,3 +77,32 @@ def test_errors():
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             call()
+
+
+def declared_as(dtype, block):
+    return da.from_delayed(dask.delayed(block), block.shape, dtype=dtype).rechunk(2)
+
+
+@pytest.mark.parametrize("call", [gpufma.sum, gpufma.max, gpufma.negative])
+def test_blocks_of_another_dtype_than_declared(call):
+    values = np.float32([1, 2, 3, 4])
+    assert_same_bits(call(declared_as("f8", values)).compute(), call(values.astype("f8")))
+    for block in (values.astype("f8"), values.astype("i4")):
+        with pytest.raises(TypeError, match=str(block.dtype)):
+            call(declared_as("f4", block)).compute()
+
+
+def test_numpy_operands_are_copied_at_the_call():
+    x, values = da.from_array(np.array([1.0, 2.0]), 1), np.array([1.0, 2.0])
+    lazy = (
+        gpufma.polyval(values, x),
+        gpufma.add(values, x),
+        gpufma.dot(values, x, add=values[:1].reshape(())),
+    )
+    values[:] = 0
+    assert_same_bits(dask.compute(*lazy), ([3.0, 4.0], [2.0, 4.0], 6.0))
+
+
+def test_integers_are_cast_lazily():
+    pair = gpufma.astype(da.from_array(np.array([2**53 + 1, 3]), 1), gpufma.DoubleWord)
+    assert_same_bits(dask.compute(pair.hi, pair.lo), ([2.0**53, 3.0], [1.0, 0.0]))

@@ -1,5 +1,6 @@
 """DoubleWord's error bounds against exact arithmetic, and `polyval`'s."""
 
+import math
 import operator
 from fractions import Fraction
 
@@ -215,3 +216,37 @@ def test_polyval_takes_any_coefficients_with_one_shader(gpufma_device):
         np.inf,
         np.inf,
     ]
+
+
+@words
+def test_polyval_of_double_words(device, word):
+    """Of the exponential's series, whose coefficients no float holds."""
+    dtype, u = DoubleWord[word.dtype], Fraction(1, 2**word.precision)
+    series = gpufma.astype([Fraction(1, math.factorial(k)) for k in range(9, -1, -1)], dtype)
+    x = gpufma.astype(np.linspace(-1, 1, 20) / 3, dtype)
+    for coefficients, points in [(series, x), (list(series), x.hi), (series.hi, x)]:
+        actual = gpufma.polyval(coefficients, points, device=device)
+        terms = exact(series if isinstance(coefficients, list) else coefficients)
+        truth, size = (np.polyval(terms, v) for v in (exact(points), abs(exact(points))))
+        assert actual.dtype == dtype
+        assert (abs(exact(actual) - truth) <= 9 * 8.02 * u**2 * size).all()
+    inside = kernel(lambda v: gpufma.polyval(list(series), v))
+    assert_same_bits(inside(x, device=device), gpufma.polyval(series, x, device=device))
+
+
+@words
+@pytest.mark.parametrize("length", [2, 3000])
+def test_a_product_with_an_infinity_is_that_infinity(device, word, length):
+    x = gpufma.astype(np.full((30, length), 1 / 3), DoubleWord[word.dtype])
+    x[1], x[2] = 1, 0
+    y = np.ones((length, 30), word.dtype)
+    y[-1] = -np.inf
+    expected = np.full((30, 30), -np.inf, word.dtype)
+    expected[2] = np.nan
+    for factor in (y, DoubleWord(y)):
+        product = gpufma.matmul(x, factor, device=device)
+        assert_same_bits((product.hi, product.lo), (expected, np.zeros_like(expected)))
+        assert_same_bits(
+            gpufma.dot(x, factor[:, 0], dtype="f2", device=device), expected[:, 0].astype("f2")
+        )
+    assert gpufma.dot(y[-1, :1], 0.1, dtype=DoubleWord, device=device).hi == -np.inf

@@ -79,7 +79,7 @@ def by_default(own, monkeypatch):
         ("long sum", r"& 0xffffu\)\);", "& 0xfffeu));"),
         ("long sum", r"totals\[first \+ u32\(k\)\] = digits\[k\]", "totals[first + u32(k)] = 0"),
         ("max", r"k \+ \du < params.length", "true"),
-        ("indexing", r"at1 \* params.source_stride1", "at1"),
+        ("indexing", r"at1 \* params.in0_stride1", "at1"),
     ],
 )
 def test_a_miscompiled_shader_is_never_used(
@@ -227,7 +227,7 @@ def assert_lost_for_good(own, x, reason):
         lambda x: np.asarray(gpufma.sqrt(x)),
         lambda x: gpufma.empty(1 << 20, device=x.device),
         lambda x: gpufma.asarray(A, device=x.device),
-        lambda x: gpufma.Array.from_buffer(x.data.buffer.raw, 4, "f4") + 1,
+        lambda x: gpufma.Array.from_buffer(x._data.buffer.raw, 4, "f4") + 1,
     ],
 )
 def test_a_device_that_dies(own, by_default, first):

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gpufma.algorithms import word_arithmetic
+from gpufma.algorithms import digits, word_arithmetic
 from gpufma.algorithms.word_arithmetic import Words
-from gpufma.array import operations
-from gpufma.array.array import Array, updates_in_place
+from gpufma.array import indexing, operations
+from gpufma.array.array import Array
 from gpufma.array.kernel import BuiltIn
-from gpufma.array.operands import is_lazy, to_numpy
+from gpufma.array.operands import from_host, is_lazy, to_numpy
 from gpufma.array.operations import fma, where
 from gpufma.formats import (
     FLOAT32,
@@ -24,19 +24,9 @@ from gpufma.formats import (
     require_format,
     type_of,
 )
-from gpufma.program.scalars import Use
-from gpufma.program.structure import MIRRORED, Pair, PairType, unsupported
+from gpufma.program.scalars import Use, parse
+from gpufma.program.structure import MIRRORED, Pair, PairType, leaves, rebuild
 from gpufma.program.tracing import Value, active, current, is_weak
-
-
-def _in_place(op: str) -> Callable[[DoubleWord, Any], Any]:
-    def method(self: DoubleWord, other: Any) -> Any:
-        mutable = isinstance(self.hi, np.ndarray | Array)
-        return self._operate(
-            op, self, other, out=self if mutable and updates_in_place(self.hi) else None
-        )
-
-    return method
 
 
 class DoubleWord(Pair):
@@ -49,7 +39,12 @@ class DoubleWord(Pair):
     __slots__ = ()
 
     def __init__(self, hi: Any, lo: Any = None) -> None:
-        """`lo` must be at most half a last place of `hi`, as `two_sum` and `two_prod` give it."""
+        """`lo` must be at most half a last place of `hi`, as `two_sum` and `two_prod` give it.
+
+        Alone, `hi` may also be text, an int, a Fraction or a Decimal, which fills both words.
+        """
+        if isinstance(hi, str) and lo is None:
+            hi = parse(hi)
         if current.trace is not None:
             words = [current.trace.operand(word) for word in (hi, lo) if word is not None]
             fmt = _word_format(promote(require_format(w.type) for w in words if not is_weak(w)))
@@ -116,8 +111,11 @@ class DoubleWord(Pair):
         return self.from_words(self.hi[key], self.lo[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        pair = operations.astype(value, self.dtype)
-        self.hi[key], self.lo[key] = pair.hi, pair.lo
+        if indexing.is_basic(key) and self._is_mutable():
+            operations.astype(value, self.dtype, out=self[indexing.as_view(key)])
+        else:
+            pair = operations.astype(value, self.dtype)
+            self.hi[key], self.lo[key] = pair.hi, pair.lo
 
     def __float__(self) -> float:
         return float(self.astype(np.float64))
@@ -130,18 +128,31 @@ class DoubleWord(Pair):
             "a DoubleWord is two arrays; take .hi and .lo, or round it with .astype(np.float64)"
         )
 
+    def __format__(self, spec: str) -> str:
+        """Of the exact sum, as a float formats. By default, the fewest digits that give it back."""
+        if not spec and (isinstance(self.hi, Value) or self.ndim):
+            return repr(self)
+        words = [from_host(np.asarray(word).reshape(())) for word in (self.hi, self.lo)]
+        return digits.formatted(int(words[0][0]), int(words[1][0]), self.dtype.word, spec)
+
+    def __str__(self) -> str:
+        return format(self)
+
     def __repr__(self) -> str:
         return f"DoubleWord({self.hi!r}, {self.lo!r})"
 
     def _operate(self, op: str, *operands: Any, out: Any = None) -> Any:
         return operations.operate(op, operands, out)
 
-    __iadd__, __isub__ = _in_place("add"), _in_place("subtract")
-    __imul__, __itruediv__ = _in_place("multiply"), _in_place("divide")
+    def _is_mutable(self) -> bool:
+        return (
+            self.hi._is_mutable() if isinstance(self.hi, Array) else isinstance(self.hi, np.ndarray)
+        )
 
     @classmethod
     def normalised(cls, hi: Any, lo: Any, device: Any) -> DoubleWord:
-        return cls.from_words(*_normalised(hi, lo, device=device))
+        out = (hi, lo) if isinstance(hi, np.ndarray | Array) else None
+        return cls.from_words(*_normalised(hi, lo, out=out, device=device))
 
     @classmethod
     def lift(cls, value: Any, fmt: Format) -> DoubleWord:
@@ -149,14 +160,17 @@ class DoubleWord(Pair):
 
     @classmethod
     def trace(cls, op: str, operands: Sequence[Any], rounding: Rounding, target: Any) -> Any:
+        trace = active()
+        values = [
+            rebuild(x, map(trace.operand, leaves(x))) if isinstance(x, Pair) else trace.operand(x)
+            for x in operands
+        ]
         if op == "convert" and not isinstance(target, PairType):
-            return _to_float(operands[0], target, rounding)
+            return _to_float(values[0], target, rounding)
         if rounding != Rounding.NEAREST_EVEN:
             raise ValueError("DoubleWord arithmetic has no directed rounding")
         if op == "convert":
-            return cls.from_words(*_converted(operands[0], target.word))
-        trace = active()
-        values = [x if isinstance(x, Pair) else trace.operand(x) for x in operands]
+            return cls.from_words(*_converted(values[0], target.word))
         mask = [values.pop(0)] if op == "where" else []
         words = [x.hi if isinstance(x, Pair) else x for x in values]
         fmt = promote(require_format(word.type) for word in words if not is_weak(word))
@@ -170,7 +184,10 @@ class DoubleWord(Pair):
         if op in word_arithmetic.ARITHMETIC:
             return cls.from_words(*word_arithmetic.ARITHMETIC[op](*pairs))
         if op not in word_arithmetic.EXACT:
-            raise unsupported(f"{op} of a DoubleWord")
+            raise TypeError(
+                f"gpufma has no {op} of a DoubleWord; apply it to x.astype(np.float64), which "
+                "rounds x once, or to the words x.hi and x.lo"
+            )
         result = word_arithmetic.EXACT[op](*mask, *map(word_arithmetic.filled, pairs))
         return cls.from_words(*result) if isinstance(result, tuple) else result
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from gpufma.algorithms.double_word import DoubleWord
 from gpufma.algorithms.error_free import alike, two_prod, two_sum
 from gpufma.array.array import Array
 from gpufma.array.call import DeviceSpec
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import to_numpy
-from gpufma.array.operations import add, fma, isfinite, where
-from gpufma.formats import format_of
+from gpufma.array.operations import add, astype, fma, isfinite, where
+from gpufma.formats import format_of, promote
 from gpufma.program.loops import loop
-from gpufma.program.structure import Pair
+from gpufma.program.structure import Pair, PairType, leaves
 from gpufma.program.tracing import Table, current
 
 
@@ -38,12 +40,48 @@ def _by_table(coefficients: Table, degree: int, x: Any) -> Any:
     )
 
 
+@BuiltIn
+def _by_two_tables(highs: Table, lows: Table, degree: int, x: Any) -> Any:
+    def coefficient(index: Any, offset: int = 0) -> DoubleWord:
+        return DoubleWord(highs.at(index, offset), lows.at(index, offset))
+
+    start = where(True, coefficient(0), x)  # in the format of both
+    return loop(degree, lambda i, total: total * x + coefficient(i, 1), start)
+
+
 def _unrolled(coefficients: Any, x: Any) -> Any:
     first, *rest = list(coefficients) or [0]
+    pairs = [value for value in (x, first, *rest) if isinstance(value, Pair)]
+    if pairs:
+        start = where(True, first, where(True, x, pairs[0]))
+        return functools.reduce(lambda total, coefficient: total * x + coefficient, rest, start)
     state = alike(first, x)[0], 0.0
     for coefficient in rest:
         state = _step(state, x, coefficient)
     return _corrected(*state)
+
+
+def _as_double_words(coefficients: Any, x: Any) -> Any:
+    """Numbers in a list fill both words, in the widest format of the double words in the call."""
+    if not isinstance(coefficients, list | tuple):
+        return coefficients if isinstance(coefficients, Pair) else astype(coefficients, DoubleWord)
+    words = (value.dtype.word for value in (x, *coefficients) if isinstance(value, DoubleWord))
+    dtype = PairType(DoubleWord, promote(words))
+    pairs = [astype(coefficient, dtype) for coefficient in coefficients]
+    return DoubleWord.from_words(
+        *(
+            np.array([np.asarray(leaves(pair)[k]) for pair in pairs], dtype.word.dtype)
+            for k in (0, 1)
+        )
+    )
+
+
+def _table(vector: Any) -> Table:
+    vector = vector if isinstance(vector, Array) else to_numpy(vector)
+    if vector.ndim != 1:
+        raise ValueError(f"coefficients must be a vector, not of shape {vector.shape}")
+    format_of(vector.dtype)
+    return Table(vector if vector.size else np.zeros(1, vector.dtype))
 
 
 def polyval(coefficients: Any, x: Any, /, *, out: Any = None, device: DeviceSpec = None) -> Any:
@@ -51,17 +89,15 @@ def polyval(coefficients: Any, x: Any, /, *, out: Any = None, device: DeviceSpec
 
     Coefficients come highest power first. For degree n and unit roundoff u, and unless something
     underflows, the relative error is at most u + (2nu / (1 - 2nu))**2 times the condition number.
+
+    If `x` or a coefficient is a `DoubleWord`, so is the result. Its relative error is at most
+    (1 + 8.01u**2)**n - 1 times the condition number.
     """
-    if isinstance(x, Pair) or isinstance(coefficients, Pair):
-        raise TypeError(
-            "polyval takes plain floats; for a DoubleWord, write Horner's rule in a kernel"
-        )
     if current.trace is not None:
         return _unrolled(coefficients, x)
-    vector = coefficients if isinstance(coefficients, Array) else to_numpy(coefficients)
-    if vector.ndim != 1:
-        raise ValueError(f"coefficients must be a vector, not of shape {vector.shape}")
-    format_of(vector.dtype)
-    if not vector.size:
-        vector = np.zeros(1, vector.dtype)
-    return _by_table(Table(vector), len(vector) - 1, x, out=out, device=device)
+    items = coefficients if isinstance(coefficients, list | tuple) else [coefficients]
+    if any(isinstance(value, Pair) for value in (x, *items)):
+        highs, lows = map(_table, leaves(_as_double_words(coefficients, x)))
+        return _by_two_tables(highs, lows, len(highs.data) - 1, x, out=out, device=device)
+    table = _table(coefficients)
+    return _by_table(table, len(table.data) - 1, x, out=out, device=device)

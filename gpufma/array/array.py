@@ -1,44 +1,23 @@
-"""`Array`: contiguous data on a device."""
+"""`Array`: data on a device, or a view of it."""
 
 from __future__ import annotations
 
-import dis
 import math
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from gpufma import blocks
 from gpufma.array import dlpack, indexing
-from gpufma.blocks import Selection
 from gpufma.device import HOST, Data, Device
 from gpufma.formats import Shape, Type, type_of
-from gpufma.program.structure import Operators
+from gpufma.program.structure import InPlace
+from gpufma.runtime.resident import within
 from gpufma.selection import get_device
 
 _REPR_ELEMENTS = 1000
-
-
-def updates_in_place(array: Any) -> bool:
-    """Whether the in-place operator that calls this should write into `array`.
-
-    `x[i] += v` updates the read-only copy `x[i]`, then assigns it to `x[i]`. Only what follows in
-    the caller tells that from `y += v` on a named copy, where the write would be lost.
-    """
-    if not getattr(array, "read_only", False):
-        return True
-    frame = sys._getframe(2)
-    following = (i for i in dis.get_instructions(frame.f_code) if i.offset > frame.f_lasti)
-    store = next((i.opname for i in following if i.opname != "SWAP"), "")
-    return store not in ("STORE_SUBSCR", "STORE_SLICE")
-
-
-def _in_place(op: str) -> Callable[[Array, Any], Any]:
-    def method(self: Array, other: Any) -> Any:
-        return self._operate(op, self, other, out=self if updates_in_place(self) else None)
-
-    return method
+_BOX = 1 << 22  # elements that pass through the host at a time
 
 
 def _reduction(name: str) -> Callable[..., Any]:
@@ -50,23 +29,24 @@ def _reduction(name: str) -> Callable[..., Any]:
     return method
 
 
-class Array(Operators):
+def allocate(shape: Shape, element: Type, device: Device) -> Array:
+    return Array(device.empty(shape, element), element, device)
+
+
+class Array(InPlace):
     """Make one with `asarray`, `empty`, `zeros` or `full`; `np.asarray(x)` downloads it.
 
-    Calls on it return before the device has finished. Indexing and `.T` give read-only copies.
+    Calls on it return before the device has finished. Indexing and `.T` give views, as in NumPy.
     """
 
-    __slots__ = ("__weakref__", "data", "device", "read_only", "type")
+    __slots__ = ("__weakref__", "_data", "_is_scalar", "_type", "device")
 
-    def __init__(self, data: Data, element: Type, device: Device, read_only: bool = False) -> None:
-        self.data = data
-        self.type = element
+    def __init__(self, data: Data, element: Type, device: Device, is_scalar: bool = False) -> None:
+        self._data = data
+        self._type = element
         self.device = device
-        self.read_only = read_only
-
-    @staticmethod
-    def allocate(shape: Shape, element: Type, device: Device) -> Array:
-        return Array(device.empty(shape, element), element, device)
+        # Like NumPy's scalars, a single element that was taken by indexing is an immutable copy.
+        self._is_scalar = is_scalar
 
     @staticmethod
     def from_buffer(buffer: Any, shape: Any, dtype: Any, device: Device | None = None) -> Array:
@@ -90,15 +70,15 @@ class Array(Operators):
 
         From now on, each call on this Array is submitted at once, so in order with your own.
         """
-        return self.device.share(self.data)
+        return self.device.share(self._data)
 
     @property
     def shape(self) -> Shape:
-        return self.data.shape
+        return self._data.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.type.dtype
+        return self._type.dtype
 
     @property
     def ndim(self) -> int:
@@ -110,7 +90,7 @@ class Array(Operators):
 
     @property
     def itemsize(self) -> int:
-        return self.type.itemsize
+        return self._type.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -119,11 +99,15 @@ class Array(Operators):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy is False:
             raise ValueError("an Array is always copied on its way to NumPy")
-        if dtype is not None and np.dtype(dtype) != self.dtype:
-            return np.asarray(self).astype(dtype)
-        bits = np.empty(self.shape, self.type.bits)
-        self.device.download(self.data, bits)
-        return bits.view(self.dtype)
+        if dtype is None or np.dtype(dtype) == self.dtype:
+            bits = np.empty(self.shape, self._type.bits)
+            if bits.size:
+                self.device.copy(self._data, bits)
+            return bits.view(self.dtype)
+        result = np.empty(self.shape, dtype)
+        for box in blocks.boxes(self.shape, _BOX):
+            blocks.within(result, box)[...] = np.asarray(self._view(within(self._data, box)))
+        return result
 
     def __dlpack__(self, **options: Any) -> Any:
         """A copy on the host, also in bfloat16."""
@@ -140,24 +124,33 @@ class Array(Operators):
         if target is self.device:
             return self
         if target.memory is self.device.memory:
-            return Array(self.data, self.type, target, self.read_only)
-        moved = Array.allocate(self.shape, self.type, target)
-        if target is HOST:
-            self.device.download(self.data, moved.data)  # type: ignore[arg-type]
-        else:
-            target.upload(self.to_device(HOST).data, moved.data)  # type: ignore[arg-type]
+            return Array(self._data, self._type, target, self._is_scalar)
+        moved = allocate(self.shape, self._type, target)
+        self._copy_into(moved)
         return moved
 
-    def gather(self, selection: Selection, read_only: bool = True) -> Array:
-        result = Array.allocate(selection.shape, self.type, self.device)
-        if result.size:
-            self.device.copy(self.data, selection, result.data, Selection.whole(result.shape))
-        result.read_only = read_only
-        return result
+    def _copy_into(self, target: Array) -> None:
+        """The target has the same format and shape, or a broadcast one, and overlaps nothing."""
+        if not target.size:
+            return
+        if target.device is HOST:
+            self.device.copy(self._data, target._data)
+        elif self.device is HOST or self.device.memory is target.device.memory:
+            target.device.copy(self._data, target._data)
+        else:
+            whole = self._view(self._data.broadcast_to(target.shape))  # type: ignore[union-attr]
+            for box in blocks.boxes(target.shape, _BOX):
+                part = whole._view(within(whole._data, box)).to_device(HOST)
+                target.device.copy(part._data, within(target._data, box))
+
+    def _view(self, data: Data) -> Array:
+        return Array(data, self._type, self.device)
 
     def copy(self) -> Array:
-        """A writable copy."""
-        return self.gather(Selection.whole(self.shape), read_only=False)
+        """A contiguous copy."""
+        result = allocate(self.shape, self._type, self.device)
+        self._copy_into(result)
+        return result
 
     __copy__ = copy
 
@@ -170,13 +163,14 @@ class Array(Operators):
         return asarray, (np.asarray(self), None, self.device)
 
     def reshape(self, *shape: Any) -> Array:
-        """The same memory in another shape."""
+        """The same memory in another shape; as in NumPy, a copy where no strides can do that."""
         new_shape = indexing.stand_in(self.shape).reshape(*shape).shape
-        return Array(self.data.reshape(new_shape), self.type, self.device, self.read_only)
+        data = None if self._is_scalar else indexing.reshaped(self._data, new_shape)
+        return self.copy().reshape(new_shape) if data is None else self._view(data)
 
     @property
     def T(self) -> Array:
-        return self.gather(Selection.whole(self.shape).transposed(range(self.ndim)[::-1]))
+        return self._view(self._data.transpose(range(self.ndim)[::-1])) if self.ndim else self
 
     def astype(self, dtype: Any, *, rounding: str = "nearest_even") -> Any:
         from gpufma.array.operations import astype
@@ -184,29 +178,27 @@ class Array(Operators):
         return astype(self, dtype, rounding=rounding)
 
     def __getitem__(self, key: Any) -> Array:
-        return self.gather(indexing.select(self.shape, key))
+        view = self._view(indexing.select(self._data, key))
+        is_scalar = not view.ndim and ... not in (key if isinstance(key, tuple) else (key,))
+        if is_scalar or self._is_scalar:
+            view = view.copy()
+            view._is_scalar = is_scalar
+        return view
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        from gpufma.array.creation import assignable
+        from gpufma.array.creation import assign
 
-        self.check_writable()
-        place = indexing.select(self.shape, key)
-        source = assignable(value, self)
-        shape = source.shape
-        while len(shape) > len(place.shape) and shape[0] == 1:
-            shape = shape[1:]
-        try:
-            np.broadcast_to(indexing.stand_in(shape), place.shape)
-        except ValueError:
-            raise ValueError(f"cannot assign shape {source.shape} to shape {place.shape}") from None
-        if math.prod(place.shape):
-            self.device.copy(source.data, Selection.whole(shape, place.shape), self.data, place)
+        self._check_writable()
+        assign(value, self._view(indexing.select(self._data, key)))
 
-    def check_writable(self) -> None:
-        if self.read_only:
+    def _is_mutable(self) -> bool:
+        return not self._is_scalar
+
+    def _check_writable(self) -> None:
+        if self._is_scalar:
             raise ValueError(
-                "this Array is a read-only copy made by indexing or .T, so a write would not reach "
-                "the original; write x[i] = v on the original, or take .copy() first"
+                "this Array is a copy of one element, as in NumPy, so a write would not reach the "
+                "original; write x[i] = v, or take the view x[i, ...]"
             )
 
     def __len__(self) -> int:
@@ -247,10 +239,11 @@ class Array(Operators):
         if self.size <= _REPR_ELEMENTS:
             values = np.array2string(np.asarray(self), separator=", ", prefix="Array(")
         else:  # only the ends are downloaded
-            flat = self.reshape(-1)
-            ends = (
-                np.array2string(np.asarray(x), separator=", ")[1:-1] for x in (flat[:3], flat[-3:])
+            places = np.transpose(
+                np.unravel_index(np.r_[:3, self.size - 3 : self.size], self.shape)
             )
+            edges = np.array([np.asarray(self[(*place, ...)]) for place in places])
+            ends = (np.array2string(x, separator=", ")[1:-1] for x in (edges[:3], edges[3:]))
             values = f"[{', ..., '.join(ends)}]"
         return (
             f"Array({values}, shape={self.shape}, dtype={self.dtype}, device={self.device.name!r})"
@@ -261,12 +254,4 @@ class Array(Operators):
 
         return operate(op, operands, out)
 
-    __iadd__, __isub__ = _in_place("add"), _in_place("subtract")
-    __imul__, __itruediv__ = _in_place("multiply"), _in_place("divide")
-    __iand__, __ior__, __ixor__ = _in_place("and"), _in_place("or"), _in_place("xor")
-
     sum, max, min, any, all = map(_reduction, ("sum", "max", "min", "any", "all"))
-
-    def __ipow__(self, exponent: Any) -> Array:
-        self[...] = self**exponent
-        return self

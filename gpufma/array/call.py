@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpufma import blocks, routing, selection
-from gpufma.array.array import Array
+from gpufma.array.array import Array, allocate
 from gpufma.array.operands import from_host, is_lazy, refuse_masked
 from gpufma.codegen.costs import needs_slicing
 from gpufma.codegen.layout import layout_of
@@ -20,9 +20,10 @@ from gpufma.device import HOST, Device
 from gpufma.formats import FLOAT64, MASK, Bits, Shape, Type, as_bits, find_type, type_of
 from gpufma.host import costs, elementwise
 from gpufma.program.graph import Program
-from gpufma.program.scalars import scalar_bits
+from gpufma.program.scalars import Number, scalar_bits
 from gpufma.program.structure import Pair, children, rebuild
-from gpufma.program.tracing import Table, Traced, Value
+from gpufma.program.tracing import INTEGER_OPERATIONS, Table, Traced, Value
+from gpufma.runtime.resident import Buffer, Resident, coincide, overlap
 
 DeviceSpec: TypeAlias = Device | str | int | None
 
@@ -51,9 +52,9 @@ class Operands:
             value, kind = as_bits(value, element), element
             shapes.append(value.shape)
         elif kind is Array:
-            kind = value.type
+            kind = value._type
             self.arrays.append(value)
-            shapes.append(value.data.shape)
+            shapes.append(value._data.shape)
         elif kind is Table:
             self._add(value.data, [])
             self.kinds[-1] = Table(self.kinds[-1])
@@ -61,7 +62,7 @@ class Operands:
         elif kind is Value:
             raise ValueError("a traced value is used after its kernel returned")
         elif _is_python_number(value):
-            kind = float if isinstance(value, float) else int
+            kind = int if isinstance(value, int | np.integer) else float
         elif is_lazy(value):
             kind, self.lazy = type_of(value.dtype), True
             shapes.append(value.shape)
@@ -76,7 +77,7 @@ def _is_python_number(value: Any) -> bool:
     """A NumPy integer passes as a loop's count, and is refused where it meets arithmetic."""
     if isinstance(value, np.generic):
         return isinstance(value, np.integer)
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, Number) and not isinstance(value, bool)
 
 
 def lazily() -> Any:
@@ -96,14 +97,22 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
         ) from None
 
 
+def _plain(number: Any) -> Any:
+    return int(number) if isinstance(number, np.integer) else number
+
+
 def feed(traced: Traced, values: Sequence[Any]) -> list[Any]:
     """The program's inputs."""
+    if traced.integer_steps:
+        values = list(values)
+        for op, operands in traced.integer_steps:
+            numbers = (int(values[k]) for k in operands)
+            values.append(operands[0] if op == "literal" else INTEGER_OPERATIONS[op](*numbers))
     computed: list[Bits] = []
     if traced.prelude is not None:
-        numbers = (values[k] for k in traced.prelude_arguments)
         scalars = [
-            np.array(scalar_bits(x if isinstance(x, float) else int(x), FLOAT64), np.uint64)
-            for x in numbers
+            np.array(scalar_bits(_plain(values[k]), FLOAT64, use), np.uint64)
+            for _, k, _, use in traced.prelude_feeds
         ]
         computed = [np.empty((), element.bits) for element in traced.prelude.output_types]
         HOST.run(traced.prelude, scalars, computed)
@@ -144,7 +153,7 @@ def targets_of(out: Any, result: Any) -> list[Any]:
         return [target for pair in zip(given, parts) for target in targets_of(*pair)]
     refuse_masked(out)
     if isinstance(out, Array):
-        out.check_writable()
+        out._check_writable()
     elif not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array or an Array, not {type(out).__name__}")
     elif not out.flags.writeable:
@@ -171,32 +180,23 @@ def home_of(arrays: Sequence[Array], targets: Sequence[Any], spec: DeviceSpec) -
     return device
 
 
-def _overlap(x: Bits, y: Bits) -> bool:
-    try:
-        return np.may_share_memory(x, y) and np.shares_memory(x, y, max_work=1000)  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
-
-
-def _protected(program: Program, inputs: list[Any], outputs: Sequence[Any]) -> list[Any]:
+def _protected(
+    program: Program, inputs: list[Any], outputs: Sequence[Any], device: Device | None = None
+) -> list[Any]:
     """The inputs, with a copy of each one that an output could overwrite before it is read."""
     for output in outputs:
         for k, x in enumerate(inputs):
-            if isinstance(x, np.ndarray) and isinstance(output, np.ndarray) and _overlap(x, output):
-                layouts = [(y.ctypes.data, y.shape, y.strides, y.itemsize) for y in (x, output)]
-                if layouts[0] != layouts[1] or k in program.tables:
-                    inputs[k] = x.copy()
+            if (k in program.tables or not coincide(x, output)) and overlap(x, output):
+                own = device if isinstance(x, Resident) and device else HOST
+                inputs[k] = own.empty(x.shape, program.inputs[k].type)
+                own.copy(x, inputs[k])
     return inputs
 
 
 def _check_distinct(targets: Sequence[Any]) -> None:
-    memories: list[Any] = [t.data if isinstance(t, Array) else t for t in targets]
-    for k, x in enumerate(memories):
-        for y in memories[:k]:
-            if isinstance(x, np.ndarray) != isinstance(y, np.ndarray):
-                continue
-            if _overlap(x, y) if isinstance(x, np.ndarray) else x.buffer.raw is y.buffer.raw:
-                raise ValueError("two arrays of out overlap; give each result its own")
+    memories = [t._data if isinstance(t, Array) else t for t in targets]
+    if any(overlap(x, y) for k, x in enumerate(memories) for y in memories[:k]):
+        raise ValueError("two arrays of out overlap; give each result its own")
 
 
 def _simplified(array: Bits) -> Bits:
@@ -267,27 +267,26 @@ def _run_numpy(
 
 def _run_resident(
     program: Program, inputs: list[Any], targets: Sequence[Any], shape: Shape, device: Device
-) -> list[Array]:
-    results = [
-        target if isinstance(target, Array) else Array.allocate(shape, element, device)
-        for target, element in zip(targets or program.outputs, program.output_types)
+) -> Sequence[Any]:
+    types = program.output_types
+    results = targets or [allocate(shape, element, device) for element in types]
+    data = [data_for(x, device) if type(x) is Array else x for x in inputs]
+    outputs = [
+        x._data if type(x) is Array else as_bits(np.asarray(x), element)
+        for x, element in zip(results, types)
     ]
-    data = [
-        (x if x.device is device else x.to_device(device)).data if isinstance(x, Array) else x
-        for x in inputs
-    ]
-    outputs = [result.data for result in results]
     if math.prod(shape):
-        device.run(program, _protected(program, data, outputs) if targets else data, outputs)
-    for target, result in zip(targets, results):
-        store(result, target)
+        device.run(
+            program, _protected(program, data, outputs, device) if targets else data, outputs
+        )
     return results
 
 
-def store(result: Array, target: Any) -> None:
-    """Download into an `out` that is NumPy's."""
-    if target is not result:
-        result.device.download(result.data, as_bits(np.asarray(target), result.type))
+def data_for(array: Array, device: Device) -> Any:
+    """Its elements in a memory that `device` reads: its own, or the host's."""
+    if array.device.memory is device.memory or array.device is HOST:
+        return array._data
+    return array.to_device(device)._data
 
 
 @lru_cache(maxsize=256)
@@ -321,10 +320,7 @@ def run(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
     program, shape = traced.program, broadcast(operands.shapes)
     targets = [] if out is None else targets_of(out, traced.result)
     if targets:
-        wanted, shape = shape, targets[0].shape
-        if any(t.shape != shape for t in targets) or not broadcasts_to(wanted, shape):
-            shapes = ", ".join(str(target.shape) for target in targets)
-            raise ValueError(f"out has shape {shapes}, but the result has shape {wanted}")
+        shape = check_out_shape(targets, shape)
         _check_distinct(targets)
     inputs = feed(traced, operands.values)
     for k, x in enumerate(inputs):
@@ -342,6 +338,15 @@ def run(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
     return out if isinstance(out, Pair) else rebuild(traced.result, iter(targets or results))
 
 
+def check_out_shape(targets: Sequence[Any], wanted: Shape) -> Shape:
+    """The one shape of `targets`, to which `wanted` must broadcast."""
+    shape = targets[0].shape
+    if any(t.shape != shape for t in targets) or not broadcasts_to(wanted, shape):
+        shapes = ", ".join(str(target.shape) for target in targets)
+        raise ValueError(f"out has shape {shapes}, but the result has shape {wanted}")
+    return shape
+
+
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
     return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1]))
 
@@ -353,6 +358,16 @@ def source(traced: Traced, operands: Operands, spec: DeviceSpec) -> str:
         for k, x in enumerate(feed(traced, operands.values))
     ]
     device = home_of(operands.arrays, [], spec) or selection.get_device()
-    shapes = [x.shape if isinstance(x, Array) or x.ndim else None for x in inputs]
-    layout, _ = layout_of(traced.program, tuple(shapes), broadcast(operands.shapes))
+    shape = broadcast(operands.shapes)
+
+    def access(k: int, x: Any) -> str | Shape:
+        if k in traced.program.tables or not (isinstance(x, Array) or x.ndim):
+            return "table" if x.ndim else "uniform"
+        data = x._data if isinstance(x, Array) else x
+        if not isinstance(data, Resident):  # as it is once staged
+            data = Resident(Buffer(None), x.shape, traced.program.inputs[k].type)
+        return data.access(shape)
+
+    accesses = tuple(access(k, x) for k, x in enumerate(inputs))
+    layout, _ = layout_of(accesses, ("dense",) * len(traced.program.outputs), shape)
     return device.source(traced.program, layout, needs_slicing(traced.program, inputs))

@@ -1,14 +1,14 @@
-"""NumPy's basic indexing and reshaping, worked out on shapes alone."""
+"""NumPy's basic indexing and reshaping, for arrays in any memory."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpufma.blocks import Selection
+from gpufma import blocks
 from gpufma.formats import Shape
+from gpufma.runtime.resident import Resident, View, arranged
 
 
 def stand_in(shape: Any) -> Any:
@@ -22,21 +22,32 @@ def _is_basic(index: Any) -> bool:
     return index is None or index is ... or isinstance(index, slice | int | np.integer)
 
 
-def select(shape: Shape, key: Any) -> Selection:
+def is_basic(key: Any) -> bool:
+    return all(map(_is_basic, key if isinstance(key, tuple) else (key,)))
+
+
+def as_view(key: Any) -> tuple[Any, ...]:
+    """A basic key that gives a view also where NumPy would give a scalar."""
     key = key if isinstance(key, tuple) else (key,)
-    if not all(map(_is_basic, key)):
+    return key if ... in key else (*key, ...)
+
+
+def select(data: View, key: Any) -> View:
+    if not is_basic(key):
         raise IndexError(
             "an Array takes integers, slices, None and ... as indices; select by a mask with "
             "gpufma.where, or index np.asarray(x)"
         )
-    return selection_of(shape, lambda whole: whole[key if ... in key else (*key, ...)])
+    return arranged(data, lambda whole: whole[as_view(key)])
 
 
-def selection_of(shape: Shape, view: Callable[[Any], Any]) -> Selection:
-    """What `view` selects of a contiguous array. It must not copy or read."""
-    # One byte for each element makes addresses positions. This memory is never read.
-    whole = np.lib.stride_tricks.as_strided(
-        np.empty(1, np.uint8), shape, Selection.whole(shape).strides
+def reshaped(data: View, shape: Shape) -> View | None:
+    """The same elements in a shape of the same size; None if that takes a copy."""
+    strides = blocks.reshaped_strides(data.shape, data.strides, shape) if data.size else shape
+    if strides is None:
+        return None
+    return (
+        data.view(data.offset, shape, strides)
+        if isinstance(data, Resident)
+        else data.reshape(shape)
     )
-    part = view(whole)
-    return Selection(part.ctypes.data - whole.ctypes.data, part.shape, part.strides)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from gpufma.array.call import DeviceSpec
+import numpy as np
+
+from gpufma.array import casting
+from gpufma.array.call import DeviceSpec, check_out_shape, lazily, targets_of
 from gpufma.array.kernel import BuiltIn
+from gpufma.array.operands import is_lazy, unrounded
 from gpufma.formats import Rounding, parse_rounding, type_of
-from gpufma.program.structure import pair_type
-from gpufma.program.tracing import active
+from gpufma.program.structure import Operators, PairType, leaves, pair_type, rebuild
+from gpufma.program.tracing import active, current, is_weak
 
 
 def _fma_relu(operands: Sequence[Any], rounding: Rounding) -> Any:
@@ -85,9 +89,44 @@ def astype(
     rounding: str = "nearest_even",
     device: DeviceSpec = None,
 ) -> Any:
-    """`x` rounded once to `dtype`."""
+    """`x` rounded once to `dtype`. It may also hold integers, Fractions and Decimals."""
+    if current.trace is None and not (isinstance(x, Operators) or is_weak(x)):
+        x = x if is_lazy(x) else unrounded(x)
+        if x.dtype.kind in "iuO":
+            return _from_exact(x, dtype, out, rounding, device)
     target: Any = pair_type(dtype, x) or type_of(dtype).dtype
     return primitive("convert", parse_rounding(rounding), target)(x, out=out, device=device)
+
+
+def _from_exact(x: Any, dtype: Any, out: Any, rounding: str, device: DeviceSpec) -> Any:
+    target = pair_type(dtype) or type_of(dtype)
+    types = (
+        target.pair.from_words(target.word, target.word) if isinstance(target, PairType) else target
+    )
+    if is_lazy(x):
+        return lazily().by_blocks(
+            partial(_from_exact, dtype=dtype, out=None, rounding=rounding, device=device),
+            x,
+            types,
+            out,
+        )
+    if out is None:
+        results = [np.empty_like(x, element.dtype) for element in leaves(types)]
+    else:
+        results = targets_of(out, types)
+        check_out_shape(results, x.shape)
+        x = (
+            x.copy()
+            if any(np.may_share_memory(x, y) for y in results if isinstance(y, np.ndarray))
+            else x
+        )
+    x = np.broadcast_to(x, results[0].shape)
+    rounded_sum = partial(add, rounding=rounding, device="host")
+    for key in casting.boxes(x.shape):
+        floats = casting.as_floats(x[key], target, parse_rounding(rounding), rounded_sum)
+        part = rebuild(types, (result[key] for result in results))
+        astype(floats, part.dtype, out=part, rounding=rounding, device=device)
+    return rebuild(types, (result[()] if out is None else result for result in results))
 
 
 def where(mask: Any, x: Any, y: Any, /, *, out: Any = None, device: DeviceSpec = None) -> Any:

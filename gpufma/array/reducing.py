@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpufma import blocks, routing
-from gpufma.array import call, indexing, operations
-from gpufma.array.array import Array
+from gpufma.array import call, operations
+from gpufma.array.array import Array, allocate
 from gpufma.array.call import DeviceSpec, Operands
 from gpufma.array.contraction import Contraction, aligned
 from gpufma.array.operands import is_lazy
@@ -34,7 +34,7 @@ from gpufma.program.reduction import Extreme, Sum
 from gpufma.program.scalars import Use, scalar_bits
 from gpufma.program.structure import Pair, PairType, leaves, pair_type
 from gpufma.program.tracing import current, no_reductions
-from gpufma.runtime.resident import Resident, Strided
+from gpufma.runtime.resident import arranged
 from gpufma.selection import get_device
 
 _SHORT = 1 << 15  # terms; they must fit one tile of the host
@@ -75,13 +75,8 @@ class Argument:
 
 
 def view_of(word: Word, shape: Shape, device: Any) -> Any:
-    data = word.value.to_device(device).data if isinstance(word.value, Array) else word.value
-    arrange = partial(aligned, places=word.places, shape=shape)
-    return (
-        Strided(data, indexing.selection_of(data.shape, arrange))
-        if isinstance(data, Resident)
-        else arrange(data)
-    )
+    data = call.data_for(word.value, device) if isinstance(word.value, Array) else word.value
+    return arranged(data, partial(aligned, places=word.places, shape=shape))
 
 
 def on_numpy(
@@ -116,9 +111,9 @@ def run(
         for k, word in enumerate(words)
     ]
     if resident and device:
-        result = Array.allocate(rows, job.result, device)
+        result = allocate(rows, job.result, device)
         if result.size:
-            device.reduce(job, views, result.data)
+            device.reduce(job, views, result._data)
         return result.reshape(found.result_shape)
     output = np.empty(rows, job.result.bits)
     if output.size:
@@ -212,7 +207,12 @@ def exact_sum(
     high = _summed(words, addends, found, fmt, mode, spec)
     if pair is None:
         return high
-    addends += _addend_words(
-        Argument("sum", operations.negative(high, device=spec)), found, weak, uses
+    # It is negated in place, and back again, so that no third array of its size is needed.
+    room = high if isinstance(high, np.ndarray | Array) else None
+    negated = Argument("sum", operations.negative(high, out=room, device=spec))
+    low = _summed(
+        words, addends + _addend_words(negated, found, weak, uses), found, fmt, mode, spec
     )
-    return pair.pair.normalised(high, _summed(words, addends, found, fmt, mode, spec), spec)
+    if room is not None:
+        operations.negative(room, out=room, device=spec)
+    return pair.pair.normalised(high, low, spec)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpufma import blocks
-from gpufma.array import contraction, operations, reducing
+from gpufma.array import contraction, reducing
+from gpufma.array.array import Array
 from gpufma.array.call import DeviceSpec
 from gpufma.array.contraction import Contraction
 from gpufma.array.reducing import Argument, Word
@@ -18,7 +19,8 @@ from gpufma.program.scalars import Use
 
 def _over_axes(x: Argument, axis: Any, keepdims: bool) -> Contraction:
     first = x.operands.values[0]
-    order = blocks.memory_order(first) if isinstance(first, np.ndarray) else range(len(x.shape))
+    first = first._data if isinstance(first, Array) else first
+    order = blocks.memory_order(first) if hasattr(first, "strides") else range(len(x.shape))
     return contraction.over_axes(x.shape, axis, keepdims, order)
 
 
@@ -106,8 +108,8 @@ def matmul(
 
 def _extreme(name: str, x: Any, axis: Any, keepdims: bool, device: DeviceSpec) -> Any:
     logical, argument = name in ("any", "all"), Argument(name, x)
-    if logical and argument.types != [MASK]:
-        argument = Argument(name, operations.not_equal(x, 0, device=device))
+    if logical and (argument.pair or not argument.types):
+        argument = Argument(name, x.hi if argument.pair else x != 0)
     if argument.pair:
         raise TypeError(
             f"gpufma.{name} takes plain floats; for a DoubleWord, pass x.hi or x.astype(np.float64)"
@@ -121,7 +123,13 @@ def _extreme(name: str, x: Any, axis: Any, keepdims: bool, device: DeviceSpec) -
         device = device if device is not None or not resident else word.value.device
         word = Word(np.array(name == "all", word.type.bits), word.type, ())
         found = found._replace(shape=(*found.shape[: found.kept], 1))
-    return reducing.run(Extreme(word.type, name in ("max", "any")), [word], found, device, resident)
+    return reducing.run(
+        Extreme(word.type, MASK if logical else word.type, name in ("max", "any")),
+        [word],
+        found,
+        device,
+        resident,
+    )
 
 
 def max(x: Any, /, *, axis: Any = None, keepdims: bool = False, device: DeviceSpec = None) -> Any:

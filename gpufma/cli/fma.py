@@ -66,7 +66,7 @@ def _in_format(array: Any, fmt: Format) -> Any:
 
 
 def _operands(texts: Sequence[str], dtype: str | None, rounding: str) -> tuple[list[Any], Format]:
-    files = {text: _load(text, dtype) for text in texts if numbers.approximate(text) is None}
+    files = {text: _load(text, dtype) for text in texts if not numbers.is_number(text)}
     fmt = FORMATS[dtype] if dtype else promote(format_of(x.dtype) for x in files.values())
     operands = [
         files[text] if text in files else numbers.parse(text, fmt, rounding != "nearest_even")
@@ -120,14 +120,14 @@ def fma(
     """Compute A*B+C with one rounding.
 
     Each operand is a .npy file or a number, such as 0.1, -3, 0x1.8p-4 or inf. Operands are first
-    rounded to nearest in --dtype.
+    rounded to nearest in --dtype; under another --rounding, a number must be exact there.
     """
     if unknown := [text for text in texts if text.startswith("--")]:
         raise click.NoSuchOption(unknown[0])
     if len(texts) != 3:
         raise click.UsageError(f"give three operands, A B C, not {len(texts)}")
     operands, fmt = _operands(texts, dtype, rounding)
-    has_files = any(numbers.approximate(text) is None for text in texts)
+    has_files = not all(map(numbers.is_number, texts))
     device = get_device(spec)
     if not has_files:
         click.echo(_comparison(operands, fmt, rounding, device))

@@ -96,12 +96,21 @@ def _operands(
             inputs.append(saved[-1])
             first_word += saved[-1].word_count
         elif how.startswith("out"):
-            inputs.append(Operand(f"in{k}", node.type, "dense", lanes, how, int64=int64))
+            alike = "strided" if int(how[3:]) in layout.scattered else "dense"
+            inputs.append(Operand(f"in{k}", node.type, alike, lanes, how, int64=int64))
         else:
             inputs.append(Operand(f"in{k}", node.type, how, lanes, f"in{k}", int64=int64))
     own = program.output_types[: len(program.outputs) - len(saved)]
     outputs = [
-        Operand(f"out{k}", t, "dense", lanes, f"out{k}", int64=int64) for k, t in enumerate(own)
+        Operand(
+            f"out{k}",
+            element,
+            "strided" if k in layout.scattered else "dense",
+            lanes,
+            f"out{k}",
+            int64=int64,
+        )
+        for k, element in enumerate(own)
     ]
     outputs += [
         Operand(f"out{k}", old.type, "saved", lanes, "state", old.first_word)
@@ -148,18 +157,22 @@ def kernel_shader(
         for x in inputs
         if x.buffer == x.name and x.access != "uniform"
     }
-    bindings |= {x.buffer: Binding(x.buffer, x.element, writable=True) for x in outputs}
+    for x in outputs:
+        word = "atomic<u32>" if x.per_word > 1 else "u32"
+        bindings[x.buffer] = Binding(x.buffer, word if x.access == "strided" else x.element, True)
     if steps is not None:
         bindings["steps"] = Binding("steps", "vec4<u32>")
-    strided = [x for x in inputs if x.access == "strided"]
+    # An input that is an output shares its index too.
+    strided = [x for x in (*inputs, *outputs) if x.access == "strided" and x.buffer == x.name]
     parameters = ["zero", "packets"]
-    if strided:
-        parameters += ["first", *numbered("length", layout.rank)]
     for x in inputs:
-        if x.access == "strided":
-            parameters += numbered(f"{x.name}_stride", layout.rank)
-        elif x.access == "uniform":
+        if x.access == "uniform":
             parameters += [x.name, f"{x.name}_high"][: x.type.words]
+    if strided:
+        parameters += ["first", "count", *numbered("length", layout.rank)]
+    for x in strided:
+        parameters += [f"{x.name}_offset", *numbered(f"{x.name}_stride", layout.rank)]
+    parameters += [f"{x.name}_offset" for x in inputs if x.access == "table"]
 
     text = render(
         "entry/elementwise.wgsl",

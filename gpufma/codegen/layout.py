@@ -1,4 +1,4 @@
-"""How a kernel reads each of its inputs."""
+"""How a kernel reads each of its inputs, and writes each of its outputs."""
 
 from __future__ import annotations
 
@@ -8,21 +8,23 @@ from typing import NamedTuple
 
 from gpufma import blocks
 from gpufma.formats import Shape
-from gpufma.program.graph import Program
 
 
 class Layout(NamedTuple):
-    """`access` has "dense", "uniform", "strided", "table" or "saved" for each input; a dense input
-    that is also output k has "out{k}". Saved inputs are also, in order, the last outputs.
+    """`access` has "dense", "uniform", "strided", "table" or "saved" for each input; an input that
+    is also output k has "out{k}". Saved inputs are also, in order, the last outputs.
     """
 
     access: tuple[str, ...]
-    rank: int = 0  # of the walk over strided inputs
+    rank: int = 0  # of the walk over strided operands
+    scattered: tuple[int, ...] = ()  # the outputs that are strided
     narrow: bool = False  # as few elements to an invocation as can be, which compiles fastest
 
 
 class Walk(NamedTuple):
-    """The output's axes, and the strides of each strided input along them."""
+    """The outputs' axes, and the strides along them of each strided operand, by its position among
+    the inputs and then the outputs.
+    """
 
     lengths: Shape = ()
     strides: Mapping[int, Shape] = {}
@@ -30,23 +32,15 @@ class Walk(NamedTuple):
 
 @lru_cache(maxsize=256)
 def layout_of(
-    program: Program, shapes: tuple[Shape | None, ...], shape: Shape
+    inputs: tuple[str | Shape, ...], outputs: tuple[str | Shape, ...], shape: Shape
 ) -> tuple[Layout, Walk]:
-    """For inputs of `shapes`, with None for a parameter, and outputs of `shape`."""
-    access, strides = [], {}
-    for k, own in enumerate(shapes):
-        if own is None or k in program.tables:
-            access.append("uniform" if own is None else "table")
-        elif own == shape or _without_leading_ones(own) == _without_leading_ones(shape):
-            access.append("dense")
-        else:
-            access.append("strided")
-            strides[k] = blocks.broadcast_strides(own, shape)
+    """Each operand is an access, or else its strides along `shape`."""
+    strides = {k: x for k, x in enumerate((*inputs, *outputs)) if not isinstance(x, str)}
+    access = tuple(x if isinstance(x, str) else "strided" for x in inputs)
     if not strides:
-        return Layout(tuple(access)), Walk()
+        return Layout(access), Walk()
     lengths, merged = blocks.merge_axes(shape, list(strides.values()))
-    return Layout(tuple(access), len(lengths)), Walk(lengths, dict(zip(strides, merged)))
-
-
-def _without_leading_ones(shape: Shape) -> Shape:
-    return shape[next((k for k, length in enumerate(shape) if length != 1), len(shape)) :]
+    if not lengths:
+        lengths, merged = (1,), [(0,)] * len(merged)
+    scattered = tuple(k - len(inputs) for k in strides if k >= len(inputs))
+    return Layout(access, len(lengths), scattered), Walk(lengths, dict(zip(strides, merged)))

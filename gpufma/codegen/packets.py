@@ -123,6 +123,13 @@ class Operand:
             lines.append(f"{word} = select({word}, {new}, {here});")
         return lines
 
+    def written_lane(self, lane: int) -> str:
+        """An output's bits in a given lane."""
+        if self.width == 64:
+            return f"vec2({self.name}_word{2 * lane}, {self.name}_word{2 * lane + 1})"
+        word, place = divmod(lane, self.per_word)
+        return self._field(f"{self.name}_word{word}", f"{place * self.width}u")
+
     def store(self) -> list[str]:
         size, lines = self.vector_words, []
         for k in range(self.vectors):

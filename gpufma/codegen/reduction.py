@@ -17,7 +17,7 @@ MAX_TERMS_PER_INVOCATION = 1 << 12
 MAX_SEGMENTS = 1 << 14
 
 _MARGIN = 4  # zero digits below the grid, which rounding may read
-_FLAGS = ("NAN", "PLUS_INFINITY", "MINUS_INFINITY", "PLUS", "MINUS")
+_FLAGS = ("NAN", "PLUS_INFINITY", "MINUS_INFINITY", "PLUS", "MINUS", "LOW_SPECIAL")
 
 
 class Grid(NamedTuple):
@@ -129,11 +129,12 @@ def sum_shader(form: SumForm, int64: bool = False) -> Shader:
 
 def extreme_shader(form: ExtremeForm, int64: bool) -> Shader:
     job, rank, lanes = form
-    parameters, element = _geometry(1, rank), job.result
+    parameters, element = _geometry(1, rank), job.operand
     text = render(
         "entry/extreme.wgsl",
         parameters=parameters,
         type=element,
+        result=job.result,
         operand=Operand(
             "x0", element, "dense" if lanes > 1 else "strided", lanes, "x0", int64=int64
         ),

@@ -33,6 +33,12 @@ def _unknown(count: int) -> Estimate:
     return Estimate(np.zeros(count), np.full(count, np.inf))
 
 
+def doubting_nan(estimate: Estimate) -> Estimate:
+    """With every special value in doubt, and out of the way of other terms' infinities."""
+    special = ~np.isfinite(estimate.value)
+    return _unknown(len(special)) if special.any() else estimate
+
+
 def applies(job: Sum, length: int) -> bool:
     narrow = all(fmt.width < 64 for fmt in (*job.operands, job.result))
     return narrow and (length >= _SHORT or len(job.terms[0]) == 2)

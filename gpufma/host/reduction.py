@@ -14,6 +14,8 @@ from gpufma.host import accumulator, estimates, matrix, rounding, tiles
 from gpufma.host.accumulator import MAX_TERMS, Factor
 from gpufma.program.reduction import Extreme, Partial, Sum, concatenated, merged
 
+_EXTREMES = 1 << 18  # results at a time, which bounds the temporaries
+
 
 def _exact_product(first: Factor, second: Factor) -> Partial:
     (x, x_format), (y, y_format) = first, second
@@ -21,8 +23,12 @@ def _exact_product(first: Factor, second: Factor) -> Partial:
     return matrix.tile_product(first, second) or partial_sums(job, [x, y], 2)
 
 
-_EXACT = tiles.Method(accumulator.tile_sum, _exact_product, merged, Partial.carried)
-_ESTIMATED = tiles.Method(estimates.of_tile, estimates.of_matrices, estimates.merged, lambda x: x)
+_EXACT = tiles.Method(
+    accumulator.tile_sum, _exact_product, merged, Partial.carried, Partial.of_low_words
+)
+_ESTIMATED = tiles.Method(
+    estimates.of_tile, estimates.of_matrices, estimates.merged, lambda x: x, estimates.doubting_nan
+)
 
 
 def _round_exactly(job: Sum, views: Sequence[Bits], output: Bits) -> None:
@@ -81,12 +87,23 @@ def partial_sums(job: Sum, views: Sequence[Bits], kept: int) -> Partial:
 
 
 def extreme(job: Extreme, view: Bits, output: Bits) -> None:
-    axes, fmt = tuple(range(output.ndim, view.ndim)), job.result
+    for box in blocks.boxes(output.shape, _EXTREMES):
+        _extreme(job, blocks.within(view, box), blocks.within(output, box))
+
+
+def _extreme(job: Extreme, view: Bits, output: Bits) -> None:
+    axes, fmt = tuple(range(output.ndim, view.ndim)), job.operand
     if not isinstance(fmt, Format):
         output[...] = view.any(axes) if job.greatest else view.all(axes)
         return
     # As integers, positive floats sort upwards and negative ones downwards.
     signed = view.view(view.dtype.str.replace("u", "i"))
+    if job.result is not fmt:
+        if job.greatest:
+            output[...] = np.bitwise_or.reduce(view, axes) & fmt.magnitude
+        else:  # +0 is the least unsigned integer, and -0 the least signed one
+            output[...] = (view.min(axes) != 0) & (signed.min(axes) != -fmt.sign)
+        return
     most_positive, most_negative = np.array(signed.max(axes)), np.array(view.max(axes))
     if job.greatest:
         found = np.where(most_positive >= 0, most_positive.view(fmt.bits), view.min(axes))

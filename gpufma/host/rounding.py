@@ -8,7 +8,16 @@ import numpy as np
 
 from gpufma.formats import FLOAT64, Bits, Format, Rounding
 from gpufma.host import floating, integer
-from gpufma.program.reduction import MINUS, MINUS_INFINITY, NAN, PLUS, PLUS_INFINITY, Partial
+from gpufma.program.reduction import (
+    LOW_SPECIAL,
+    MINUS,
+    MINUS_INFINITY,
+    NAN,
+    PLUS,
+    PLUS_INFINITY,
+    SPECIAL,
+    Partial,
+)
 from gpufma.program.scalars import round_ratio
 
 _FEW = 16  # sums that Python rounds sooner than NumPy starts its passes
@@ -70,7 +79,7 @@ def _one_by_one(partial: Partial, fmt: Format) -> Bits | None:
     found = []
     for digits, flags in zip(partial.digits.T.tolist(), partial.flags.tolist()):
         total = sum([digit << 32 * k for k, digit in enumerate(digits)])
-        if not total or flags & (NAN | PLUS_INFINITY | MINUS_INFINITY):
+        if not total or flags & (SPECIAL | LOW_SPECIAL):
             return None
         shift = 32 * partial.base
         found.append(round_ratio(total << max(shift, 0), 1 << max(-shift, 0), fmt)[0])
@@ -94,4 +103,5 @@ def _all_at_once(partial: Partial, fmt: Format, mode: Rounding) -> Bits:
         bits = integer.choose(zero, integer.sign_bits(negative, fmt), bits)
     infinities = flags & (PLUS_INFINITY | MINUS_INFINITY)
     nan = (flags & NAN != 0) | (infinities == PLUS_INFINITY | MINUS_INFINITY)
+    nan |= (flags & LOW_SPECIAL != 0) & (infinities == 0)
     return integer.with_specials(bits, nan, infinities != 0, infinities == MINUS_INFINITY, fmt)

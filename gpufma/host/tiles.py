@@ -29,6 +29,7 @@ class Method(NamedTuple):
     of_matrices: Callable[[Factor, Factor], Any]
     merged: Callable[[list[Any]], Any]
     carried: Callable[[Any], Any]  # ready for many more to be added
+    of_low_words: Callable[[Any], Any]  # with no say in which special value the sum is
 
 
 class _Rows:
@@ -62,6 +63,12 @@ def _tile(view: Bits, count: int, axis: int) -> Bits:
     return blocks.packed(flat)
 
 
+def _terms(method: Method, job: Sum, partials: list[Any]) -> list[Any]:
+    """From one partial for each term."""
+    products = len(job.terms[0]) == 2
+    return [partials[0], *map(method.of_low_words, partials[1:])] if products else partials
+
+
 def _by_matrices(method: Method, job: Sum, views: Sequence[Bits], emit: Emit) -> None:
     *batches, rows, columns, length = views[0].shape
 
@@ -79,7 +86,8 @@ def _by_matrices(method: Method, job: Sum, views: Sequence[Bits], emit: Emit) ->
         pending, count = _Rows(method, box, len(spans)), math.prod(blocks.box_shape(box))
         partials = _addend_sums(method, job, views, box, count, 0)
         for span in spans:
-            found = pending.add([*partials, *(product(term, (*box, span)) for term in job.terms)])
+            terms = _terms(method, job, [product(term, (*box, span)) for term in job.terms])
+            found = pending.add([*partials, *terms])
             partials = []
             if found is not None:
                 emit(box, found)
@@ -120,6 +128,7 @@ def by_rows(method: Method, job: Sum, views: Sequence[Bits], kept: int, emit: Em
         partials = [
             method.of_tile([(parts[k], job.operands[k]) for k in term], axis) for term in job.terms
         ]
+        partials = _terms(method, job, partials)
         if span is spans[0]:
             partials += _addend_sums(method, job, views, pending.box, sums, axis)
         found = pending.add(partials)

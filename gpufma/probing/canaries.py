@@ -11,7 +11,7 @@ from gpufma.codegen.plans import EMULATED, GUARDS, Plan, hardware_width
 from gpufma.formats import Format
 from gpufma.probing import formulas
 from gpufma.program.graph import Program
-from gpufma.runtime import elementwise
+from gpufma.runtime import streaming
 from gpufma.runtime.context import Context
 from gpufma.runtime.errors import ShaderFault
 from gpufma.runtime.kernels import CompiledKernel
@@ -38,7 +38,7 @@ def _failures(context: Context, fmt: Format, plan: Plan) -> dict[str, str]:
     def compiler(program: Program, layout: Layout, sliced: bool) -> CompiledKernel:
         return CompiledKernel(context, program, {fmt: plan}, layout._replace(narrow=True), sliced)
 
-    elementwise.run_streaming(context, compiler, batch.program, list(operands), list(actual))
+    streaming.run(context, compiler, batch.program, list(operands), list(actual))
     labels = np.repeat(batch.groups, copies)
     only_sign = ((actual | expected) & fmt.magnitude == 0) & (labels == "ordinary")
     subnormal = (expected & fmt.magnitude) - 1 < fmt.min_normal - 1

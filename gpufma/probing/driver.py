@@ -12,7 +12,7 @@ from gpufma.formats import BFLOAT16, FLOAT16, FLOAT64, INDEX, Bits, Format, Roun
 from gpufma.host import exact, integer
 from gpufma.probing import cases
 from gpufma.runtime.context import Context
-from gpufma.runtime.transfer import download, uploaded
+from gpufma.runtime.staging import get, put
 
 FINDINGS = (
     "fused", "fused_constants", "contracted", "two_sum", "two_sum_barrier", "subnormals",
@@ -33,12 +33,12 @@ def run_shader(
 ) -> Bits:
     """Fill `result` by a shader whose parameters are a zero and `count`."""
     arrays = [
-        *(uploaded(context, x, element) for x in inputs),
+        *(put(context, x, element) for x in inputs),
         context.empty(result.shape, element),
     ]
-    windows = [array.window(0, array.size) for array in arrays]
+    windows = [array.window() for array in arrays]
     context.dispatch(context.compile(shader), [0, count], windows, result.shape[-1], 0)
-    download(context, arrays[-1], result)
+    get(context, arrays[-1], result)
     return result
 
 

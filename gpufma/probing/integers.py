@@ -103,7 +103,7 @@ def faults(context: Context, width: int) -> dict[str, str]:
         return dict.fromkeys(table, str(fault))
 
     def launch(sources: list[Resident], targets: list[Resident]) -> None:
-        windows = [array.window(0, array.size) for array in (*sources, *targets)]
+        windows = [array.window() for array in (*sources, *targets)]
         context.dispatch(pipeline, [len(x)], windows, len(x), 20 * len(table))
 
     stream(context, [Chunk([(pairs, element)], [(actual, element)], launch)])

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gpufma.blocks import Selection
+from gpufma import blocks
 from gpufma.formats import Bits, Format, Type
 from gpufma.host import reduction as host
 from gpufma.probing import cases
@@ -44,18 +44,20 @@ def _run(
         wide = np.full((count, array.shape[1] + _ALIGNMENT & -_ALIGNMENT), 1, element.bits)
         wide[:, : array.shape[1]] = array
         stored.append((wide if in_packets else wide.T, element))
-        steps.append((wide.shape[1], 1) if in_packets else (1, count))
+        varies = array.shape[1] > 1
+        steps.append((wide.shape[1], varies) if in_packets else (1, count * varies))
     rows = ((1,) * rank + (2, count // 2))[-rank:] if rank > 1 else (count,) * rank
-    row_strides = Selection.whole(rows).strides
+    row_strides = blocks.contiguous_strides(rows)
 
     def launch_tiles(sources: list[Resident], targets: list[Resident]) -> None:
-        windows = [array.window(0, array.size) for array in sources]
         for first in range(0, count, math.prod(rows)):
-            selections = [
-                Selection(first * row, (*rows, length), (*(row * n for n in row_strides), term))
-                for row, term in steps
+            parts = [
+                x.view(
+                    x.offset + first * row, (*rows, length), (*(row * n for n in row_strides), term)
+                )
+                for x, (row, term) in zip(sources, steps)
             ]
-            launch(Tile(windows, selections, length, False), (targets[0].window(0, count), first))
+            launch(Tile(parts), (targets[0].window(), first))
 
     actual = np.empty(count, result.bits)
     stream(context, [Chunk(stored, [(actual, result)], launch_tiles)])
@@ -78,7 +80,7 @@ def check_sum(compiled: CompiledSum) -> None:
         """Twice, so that the carried totals count too."""
         totals = totals_of(context, job, math.prod(tile.rows))
         for addends in (True, False):
-            compiled.launch(tile, (totals.window(0, totals.size), 0), addends)
+            compiled.launch(tile, (totals.window(), 0), addends)
             compiled.settle(totals, target)
 
     segments = form.stage == "segment"
@@ -100,13 +102,13 @@ def check_extreme(compiled: CompiledExtreme) -> None:
     """Raise a ShaderFault unless every bit is the host's."""
     job, rank, lanes = compiled.form
     length = 2 * _ALIGNMENT + 3
-    if isinstance(job.result, Format):
-        rows = _sums(job.result, length).copy()
-        rows[::3] |= job.result.sign
-        rows[1::3] &= job.result.magnitude
-    else:  # one element decides, or none
-        rows = np.eye(_ROWS, length, dtype=bool) == job.greatest
-    typed = [(rows, job.result)]
+    rows = np.eye(_ROWS, length, dtype=bool) == job.greatest  # one element decides, or none
+    if isinstance(fmt := job.operand, Format):
+        numbers = _sums(fmt, length).copy()
+        numbers[::3] |= fmt.sign
+        numbers[1::3] &= fmt.magnitude
+        rows = numbers if job.result is fmt else np.where(rows, numbers | 1, numbers & fmt.sign)
+    typed = [(rows, job.operand)]
     actual = _run(compiled.context, typed, rank, lanes > 1, job.result, compiled.launch)
     expected = np.empty_like(actual)
     host.extreme(job, rows, expected)

@@ -7,12 +7,10 @@ from functools import cache
 
 import numpy as np
 
-from gpufma.blocks import Selection
 from gpufma.codegen.layout import Walk
 from gpufma.formats import INDEX, Bits, Format, Type
 from gpufma.host import elementwise as host
 from gpufma.probing import cases
-from gpufma.runtime.copying import copy_whole
 from gpufma.runtime.errors import require_same
 from gpufma.runtime.kernels import CompiledKernel, Input
 from gpufma.runtime.resident import Resident
@@ -20,6 +18,7 @@ from gpufma.runtime.staging import Chunk, stream
 
 _ORDINARY, _HARD, _COPIES = 512, 128, 8
 _COUNT = _ORDINARY + _HARD * _COPIES
+_BOUND = ("dense", "strided", "table")
 
 
 @cache
@@ -49,39 +48,58 @@ def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
     context, program, layout = kernel.context, kernel.program, kernel.layout
     iterations = 3 if len(program.loops) < 4 else 1
     columns = [_column(node.type, k, iterations) for k, node in enumerate(program.inputs)]
-    # Strided inputs are stored transposed, over axes whose lengths no packet divides.
-    lengths = ((1,) * layout.rank + (_COUNT // 6, 2, 3))[-layout.rank :]
-    lengths = (_COUNT // math.prod(lengths[1:]), *lengths[1:])
-    stored = Selection.whole(lengths[::-1]).transposed(range(len(lengths))[::-1])
-    strides = {k: stored.strides for k, how in enumerate(layout.access) if how == "strided"}
-    sources: dict[int, Bits] = {}
     for k, how in enumerate(layout.access):
         if how == "uniform":
             columns[k] = columns[k][scalar_case, ...]
         elif how.startswith("out"):
             columns[k] = columns[layout.access.index(how)]
-        if how != "uniform":
-            sources[k] = columns[k].reshape(lengths).T if k in strides else columns[k]
-    expected, actual = ([np.empty(_COUNT, t.bits) for t in program.output_types] for _ in range(2))
+    expected = [np.empty(_COUNT, element.bits) for element in program.output_types]
+    host.run(program, columns, expected)
+
+    # What each buffer holds at first, by its position among the inputs and then the outputs.
+    first = len(columns)
+    contents = {k: columns[k] for k, how in enumerate(layout.access) if how in _BOUND}
+    for j, results in enumerate(expected):
+        read = f"out{j}" in layout.access
+        contents[first + j] = columns[layout.access.index(f"out{j}")] if read else ~results
+    strided = [k for k, how in enumerate(layout.access) if how == "strided"]
+    strided += [first + j for j in layout.scattered]
+    # No packet divides these lengths.
+    inner = (1,) * (layout.rank - 3) + (2, 3)[max(3 - layout.rank, 0) :]
+    lengths = (_COUNT // math.prod(inner), *inner)
+
+    def scattered(stored: Bits) -> Bits:
+        """Transposed and reversed, between elements that must stay as they are."""
+        return stored[-2:0:-1].reshape(lengths[::-1]).T
+
+    def stored(k: int, values: Bits) -> Bits:
+        if k not in strided:
+            return values
+        array = np.ones(_COUNT + 2, values.dtype)
+        scattered(array)[...] = values.reshape(lengths)
+        return array
+
+    types = [*(node.type for node in program.inputs), *program.output_types]
+    uploads = [(stored(k, values), types[k]) for k, values in contents.items()]
+    expected = [stored(k, results) for k, results in enumerate(expected, first)]
+    actual = list(map(np.empty_like, expected))
 
     def launch(staged: list[Resident], targets: list[Resident]) -> None:
-        # Outputs go through buffers of their own, since an input may be read from one.
-        outputs = [context.empty(x.shape, x.type) for x in targets]
-        inputs: list[Input] = list(columns)
-        for k, resident in zip(sources, staged):
-            how = layout.access[k]
-            if how.startswith("out"):
-                resident = copy_whole(context, resident, outputs[int(how[3:])])
-            inputs[k] = resident
-        kernel.launch(inputs, outputs, Walk(lengths, strides), budget=1)
-        for output, target in zip(outputs, targets):
-            copy_whole(context, output, target)
+        arrays = dict(zip(contents, staged))
+        for k, target in enumerate(targets, first):
+            initial, arrays[k] = arrays[k], context.empty(target.shape, target.type)
+            context.copy_run(initial, arrays[k])
+        views = {k: x.arranged(scattered) if k in strided else x for k, x in arrays.items()}
+        inputs: list[Input] = [views.get(k, column) for k, column in enumerate(columns)]
+        outputs = [views[k] for k in range(first, len(types))]
+        walk = Walk(lengths * bool(strided), {k: views[k].strides for k in strided})
+        kernel.launch(inputs, outputs, walk, budget=1)
+        for k, target in enumerate(targets, first):
+            context.copy_run(arrays[k], target)
 
-    uploads = [(array, program.inputs[k].type) for k, array in sources.items()]
     stream(context, [Chunk(uploads, list(zip(actual, program.output_types)), launch)])
-    host.run(program, columns, expected)
-    for results in zip(actual, expected):
-        require_same(*results, columns)
+    for j, results in enumerate(actual):
+        require_same(results, expected[j], () if j in layout.scattered else columns)
 
 
 def check(kernel: CompiledKernel) -> None:

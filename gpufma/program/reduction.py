@@ -9,12 +9,15 @@ import numpy as np
 
 from gpufma.formats import Bits, Format, Rounding, Type
 
-# What an accumulator knows besides its digits: the special terms, and the signs of all terms.
-NAN, PLUS_INFINITY, MINUS_INFINITY, PLUS, MINUS = (1 << bit for bit in range(5))
+# What an accumulator knows besides its digits: the special terms, and the signs of all terms. A
+# special product with a low word means nothing beside an infinite one of the high words.
+NAN, PLUS_INFINITY, MINUS_INFINITY, PLUS, MINUS, LOW_SPECIAL = (1 << bit for bit in range(6))
+SPECIAL = NAN | PLUS_INFINITY | MINUS_INFINITY
 
 
 class Sum(NamedTuple):
-    """Each term multiplies one or two operands, which are named by position.
+    """Each term multiplies one or two operands, which are named by position. The first is that of
+    the high words.
 
     Operands have the kept axes, then the reduced ones. The last `addends` operands have only the
     kept axes, and count once.
@@ -33,10 +36,15 @@ class Sum(NamedTuple):
 
 
 class Extreme(NamedTuple):
-    """The greatest or the least; NaN if there is one. On masks, any or all."""
+    """The greatest or the least; NaN if there is one. For a mask as the result, any or all."""
 
+    operand: Type
     result: Type
     greatest: bool
+
+    def of_results(self) -> Extreme:
+        """The job that combines partial results."""
+        return self._replace(operand=self.result)
 
     @property
     def varying(self) -> int:
@@ -57,6 +65,10 @@ class Partial:
     @staticmethod
     def zero(count: int) -> Partial:
         return Partial(0, np.zeros((0, count), np.int64), np.zeros(count, np.uint8))
+
+    def of_low_words(self) -> Partial:
+        demoted = (self.flags & SPECIAL != 0) * np.uint8(LOW_SPECIAL)
+        return Partial(self.base, self.digits, self.flags & (PLUS | MINUS) | demoted)
 
     def carried(self) -> Partial:
         """The same sums in digits below 2**33, so that many more can be added."""

@@ -1,8 +1,13 @@
-"""Rounds Python numbers with integer arithmetic, so once, and whatever the flush mode."""
+"""The one way from a Python number to bits: integer arithmetic on its exact value.
+
+So it rounds once, whatever the thread's flush mode.
+"""
 
 from __future__ import annotations
 
+import re
 import struct
+from decimal import Decimal
 from enum import Enum, auto
 from fractions import Fraction
 from functools import lru_cache
@@ -10,22 +15,43 @@ from typing import TypeAlias
 
 from gpufma.formats import FLOAT64, Format, Rounding, Type
 
-Number: TypeAlias = int | float
+Number: TypeAlias = int | float | Fraction | Decimal
+NUMBER_TYPES = frozenset({int, float, Fraction, Decimal})
 
 MAX_LOOP_COUNT = 1 << 30
 
+# A power of two this far from 1 lies beyond every format, and stands for all that lie further out.
+_FAR = 1200
+_HEX = re.compile(r"([+-]?)0x(?=\.?[0-9a-f])([0-9a-f]*)\.?([0-9a-f]*)(?:p([+-]?\d+))?")
+
 
 class Use(Enum):
-    """How a scalar enters a program."""
+    """How a scalar enters a program. A `Rounding` in its place is an explicit cast."""
 
     NEAREST = auto()
     EXACT = auto()  # an operand of a directed rounding
     RESIDUAL = auto()  # what NEAREST leaves: the low word of a double word
-    ODD = auto()  # an integer on its way to a narrower format, so that it rounds once
 
     @staticmethod
     def under(rounding: Rounding) -> Use:
         return Use.NEAREST if rounding == Rounding.NEAREST_EVEN else Use.EXACT
+
+
+def parse(text: str) -> Number:
+    """The exact value of a decimal number, a hex float, "inf" or "nan"."""
+    plain = text.strip().lower()
+    if match := _HEX.fullmatch(plain):
+        sign, whole, fraction, exponent = match.groups("0")
+        digits, reach = int(whole + fraction, 16), _FAR + 4 * len(plain)
+        scale = Fraction(2) ** (max(min(int(exponent), reach), -reach) - 4 * len(fraction))
+        return (-digits if sign == "-" else digits) * scale if digits else float(f"{sign}0")
+    try:
+        float(plain)  # Decimal would also take "snan" and "nan1"
+    except ValueError:
+        raise ValueError(f"{text!r} is not a number") from None
+    significand, _, exponent = plain.partition("e")
+    reach = _FAR + len(plain)
+    return Decimal(f"{significand}e{max(min(int(exponent), reach), -reach)}" if exponent else plain)
 
 
 def float_bits(number: float) -> int:
@@ -39,84 +65,121 @@ def to_fraction(bits: int, fmt: Format) -> Fraction:
     return Fraction(-units if bits & fmt.sign else units, 1 << -fmt.least_exponent)
 
 
-def round_fraction(value: Fraction | int, fmt: Format) -> tuple[int, bool]:
-    """The bits nearest to `value`, ties to even, and whether they are exact."""
-    return round_ratio(value.numerator, value.denominator, fmt)
-
-
-def round_ratio(numerator: int, denominator: int, fmt: Format) -> tuple[int, bool]:
-    """As `round_fraction`, without the cost of lowest terms. The denominator is positive."""
-    sign = fmt.sign if numerator < 0 else 0
+def round_ratio(
+    numerator: int, denominator: int, fmt: Format, mode: Rounding = Rounding.NEAREST_EVEN
+) -> tuple[int, bool]:
+    """The bits of a quotient, and whether they are exact. The denominator is positive."""
+    negative = numerator < 0
     numerator = abs(numerator) << -fmt.least_exponent
     dropped = max((numerator // denominator).bit_length() - fmt.precision, 0)
     unit = denominator << dropped
     significand, rest = divmod(numerator, unit)
-    significand += 2 * rest + (significand & 1) > unit
+    nearest, away = (
+        mode == Rounding.NEAREST_EVEN,
+        mode == (Rounding.DOWN if negative else Rounding.UP),
+    )
+    significand += 2 * rest + (significand & 1) > unit if nearest else away and rest > 0
     magnitude = significand + (dropped << fmt.fraction_bits)
-    return sign | min(magnitude, fmt.infinity), rest == 0 and magnitude < fmt.infinity
+    limit = fmt.infinity if nearest or away else fmt.infinity - 1
+    return fmt.sign * negative | min(magnitude, limit), rest == 0 and magnitude < fmt.infinity
+
+
+def _value(number: Number) -> Fraction | int | float:
+    """A ratio, or else a float that is a zero, an infinity or a NaN."""
+    if isinstance(number, float):
+        bits = float_bits(number)
+        return (
+            to_fraction(bits, FLOAT64)
+            if 0 < bits & FLOAT64.magnitude < FLOAT64.infinity
+            else number
+        )
+    if not isinstance(number, Decimal):
+        return number
+    if number.is_nan():
+        return float("nan")
+    if number.is_infinite() or number.is_zero():
+        return float(number)
+    if abs(number.adjusted()) > _FAR:  # expanding it could take hours
+        return (
+            Fraction(2) ** (_FAR if number.adjusted() > 0 else -_FAR) * (-1) ** number.is_signed()
+        )
+    return Fraction(number)
+
+
+def rounded(
+    number: Number, fmt: Format, mode: Rounding = Rounding.NEAREST_EVEN
+) -> tuple[int, bool]:
+    """The bits of `number`, rounded once, and whether they are exact."""
+    value = _value(number)
+    if not isinstance(value, float):
+        return round_ratio(value.numerator, value.denominator, fmt, mode)
+    bits = float_bits(value)
+    sign, magnitude = fmt.sign * (bits >= FLOAT64.sign), bits & FLOAT64.magnitude
+    return sign | {0: 0, FLOAT64.infinity: fmt.infinity}.get(magnitude, fmt.nan), True
 
 
 @lru_cache(maxsize=256)
-def _round_float(bits: int, fmt: Format) -> tuple[int, bool]:
-    sign = fmt.sign if bits & FLOAT64.sign else 0
-    magnitude = bits & FLOAT64.magnitude
-    if fmt is FLOAT64:
-        return bits, True
-    if magnitude >= FLOAT64.infinity:
-        return sign | (fmt.nan if magnitude > FLOAT64.infinity else fmt.infinity), True
-    rounded, exact = round_fraction(to_fraction(magnitude, FLOAT64), fmt)
-    return sign | rounded, exact
+def _rounded_float(bits: int, fmt: Format) -> tuple[int, bool]:
+    """Keyed by bits, which tell the zeros apart."""
+    return (
+        (bits, True)
+        if fmt is FLOAT64
+        else rounded(struct.unpack("<d", bits.to_bytes(8, "little"))[0], fmt)
+    )
 
 
-def checked(rounded: tuple[int, bool], shown: object, fmt: Format, directed: bool) -> int:
-    """The bits of a rounded scalar, unless the rounding would silently spoil a result."""
-    bits, exact = rounded
+def shown(number: Number) -> str:
+    """For a message: Python refuses to print very long integers."""
+    length = (
+        max(map(int.bit_length, number.as_integer_ratio()))
+        if isinstance(number, int | Fraction)
+        else 0
+    )
+    return f"of {length} bits" if length > 200 else str(number)
+
+
+def weak_bits(number: Number, fmt: Format, directed: bool, text: str | None = None) -> int:
+    """The nearest bits, unless rounding would silently spoil a result. `text` was typed."""
+    bits, exact = (
+        _rounded_float(float_bits(number), fmt)
+        if isinstance(number, float)
+        else rounded(number, fmt)
+    )
     if exact:
         return bits
-    if isinstance(shown, int) and shown.bit_length() > 200:
-        shown = f"of {shown.bit_length()} bits"
     if bits & fmt.magnitude in (0, fmt.infinity):
+        spoiled = "infinity" if bits & fmt.magnitude else "0"
         raise ValueError(
-            f"the scalar {shown} becomes {'infinity' if bits & fmt.magnitude else '0'} in {fmt}; "
+            f"the scalar {text or shown(number)} becomes {spoiled} in {fmt}; "
             "compute in a wider format, or pass that value if it is what you mean"
         )
     if directed:
+        cure = "as a hex float" if text else f"with gpufma.astype(x, '{fmt}', rounding=...)"
         raise ValueError(
-            f"the scalar {shown} is not exact in {fmt}, and rounding it to nearest would spoil a "
-            f"directed rounding; round it first, with gpufma.astype(x, '{fmt}', rounding=...)"
+            f"the scalar {text or shown(number)} is not exact in {fmt}, and rounding it to nearest "
+            f"would spoil a directed rounding; round it first, {cure}"
         )
     return bits
 
 
-def _weak_bits(number: Number, fmt: Format, directed: bool) -> int:
-    if isinstance(number, float):
-        return checked(_round_float(float_bits(number), fmt), number, fmt, directed)
-    return checked(round_fraction(number, fmt), number, fmt, directed)
-
-
-def _residual_bits(number: Number, fmt: Format) -> int:
-    high = _weak_bits(number, fmt, False)
-    if high & fmt.magnitude >= fmt.infinity:
+def residual_bits(number: Number, high: int, fmt: Format) -> int:
+    """What the bits `high` leave of `number`, to nearest; 0 if they are not finite."""
+    value = _value(number)
+    if isinstance(value, float) or high & fmt.magnitude >= fmt.infinity:
         return 0
-    value = to_fraction(float_bits(number), FLOAT64) if isinstance(number, float) else number
-    return round_fraction(value - to_fraction(high, fmt), fmt)[0]
+    return rounded(value - to_fraction(high, fmt), fmt)[0]
 
 
-def _to_odd(number: int, precision: int) -> int:
-    dropped = max(number.bit_length() - precision, 0)
-    return (number >> dropped | (number % (1 << dropped) != 0)) << dropped
-
-
-def scalar_bits(number: Number, target: Type, use: Use = Use.NEAREST) -> int:
+def scalar_bits(number: Number, target: Type, use: Use | Rounding = Use.NEAREST) -> int:
     """A Python scalar as an element of `target`."""
     if not isinstance(target, Format):
         if not number <= MAX_LOOP_COUNT:
-            raise ValueError(f"a loop may have at most 2**30 iterations, not {number}")
+            raise ValueError(f"a loop may have at most 2**30 iterations, not {shown(number)}")
         return max(int(number), 0)
-    if not isinstance(number, int | float):
+    if not isinstance(number, Number):
         raise TypeError(f"{number!r} is of an integer type; write int(x) or float(x)")
-    if use is Use.RESIDUAL:
-        return _residual_bits(number, target)
-    if use is Use.ODD and isinstance(number, int):
-        number = _to_odd(number, target.precision)
-    return _weak_bits(number, target, use is Use.EXACT)
+    if isinstance(use, Rounding):
+        bits = rounded(number, target, use)[0]
+        return target.nan if bits & target.magnitude > target.infinity else bits
+    bits = weak_bits(number, target, use is Use.EXACT)
+    return residual_bits(number, bits, target) if use is Use.RESIDUAL else bits

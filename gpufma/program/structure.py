@@ -43,6 +43,11 @@ def unsupported(name: str) -> TypeError:
     )
 
 
+def _require_square(exponent: Any) -> None:
+    if type(exponent) not in (int, float) or exponent != 2:
+        raise TypeError("only x**2 rounds once; write other powers as x * x * x or gpufma.sqrt(x)")
+
+
 class Operators:
     """Maps Python's operators and NumPy's ufuncs to gpufma's operations."""
 
@@ -66,9 +71,8 @@ class Operators:
     __pos__ = _unary("copy")
 
     def __pow__(self, exponent: Any) -> Any:
-        if type(exponent) in (int, float) and exponent == 2:
-            return self * self
-        raise TypeError("only x**2 rounds once; write other powers as x * x * x or gpufma.sqrt(x)")
+        _require_square(exponent)
+        return self * self
 
     def __rpow__(self, base: Any) -> Any:
         raise unsupported("power")
@@ -94,7 +98,39 @@ class Operators:
         )
 
 
-class Pair(Operators):
+def _in_place(op: str) -> Callable[[InPlace, Any], Any]:
+    return lambda self, other: self._operate(
+        op, self, other, out=self if self._is_mutable() else None
+    )
+
+
+class InPlace(Operators):
+    """Adds the in-place operators. On an immutable value they give a new one, as for a float."""
+
+    __slots__ = ()
+
+    def _is_mutable(self) -> bool:
+        raise NotImplementedError
+
+    __iadd__, __isub__ = _in_place("add"), _in_place("subtract")
+    __imul__, __itruediv__ = _in_place("multiply"), _in_place("divide")
+    __iand__, __ior__, __ixor__ = _in_place("and"), _in_place("or"), _in_place("xor")
+
+    def __ipow__(self, exponent: Any) -> Any:
+        _require_square(exponent)
+        return self.__imul__(self)
+
+    def __imatmul__(self: Any, other: Any) -> Any:
+        product = self @ other
+        if not self._is_mutable():
+            return product
+        if product.shape != self.shape:
+            raise ValueError(f"@= cannot put a product of shape {product.shape} into {self.shape}")
+        self._operate("copy", product, out=self)
+        return self
+
+
+class Pair(InPlace):
     """A number held as two words. A subclass supplies the arithmetic, which runs while tracing."""
 
     __slots__ = ("hi", "lo")
@@ -109,7 +145,7 @@ class Pair(Operators):
 
     @classmethod
     def normalised(cls, hi: Any, lo: Any, device: Any) -> Pair:
-        """From arrays of a rounded number and of its rounded remainder."""
+        """From arrays of a rounded number and of its rounded remainder, which it overwrites."""
         raise NotImplementedError
 
     @classmethod

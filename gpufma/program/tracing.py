@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ from gpufma.program.graph import (
     Program,
     too_large,
 )
-from gpufma.program.scalars import Use, scalar_bits
+from gpufma.program.scalars import NUMBER_TYPES, Use, scalar_bits
 from gpufma.program.structure import (
     MIRRORED,
     Operators,
@@ -44,7 +45,17 @@ from gpufma.program.structure import (
 
 _LOGIC = frozenset({"and", "or", "xor", "not"})
 _PREDICATES = frozenset({"less", "less_equal", "equal", "isnan", "isfinite"})
-_KEEPS_INTEGERS = frozenset({"add", "subtract", "multiply", "negative", "abs", "fmin", "fmax"})
+# What Python's operators do to its integers. No zero among those has a sign.
+INTEGER_OPERATIONS: dict[str, Callable[..., int]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "abs": abs,
+    "fmin": min,
+    "fmax": max,
+}
+_COMPARISONS = frozenset({"less", "less_equal", "equal"})
 
 
 class _Current(threading.local):
@@ -83,7 +94,10 @@ class Value(Operators):
     def _operate(self, op: str, *operands: Any, out: Any = None) -> Any:
         if out is not None:
             raise TypeError("out= has no meaning inside a kernel; return the value")
-        return active().apply(op, operands)
+        trace = active()
+        if op in INTEGER_OPERATIONS and all(map(is_integer, operands)):
+            return trace.of_integers(op, [trace.operand(x) for x in operands])
+        return trace.apply(op, operands)
 
     def __repr__(self) -> str:
         return f"<traced {self.type}>"
@@ -136,7 +150,14 @@ class Feed(NamedTuple):
     origin: str
     position: int
     type: Type
-    use: Use = Use.NEAREST
+    use: Use | Rounding = Use.NEAREST
+
+
+class IntegerStep(NamedTuple):
+    """Python computes it at each call, exactly. Its result follows the call's arguments."""
+
+    op: str  # or "literal", whose one operand is its value
+    operands: tuple[int, ...]  # positions
 
 
 @dataclass(frozen=True)
@@ -144,7 +165,8 @@ class Traced:
     program: Program
     feeds: tuple[Feed, ...]
     prelude: Program | None
-    prelude_arguments: tuple[int, ...]
+    prelude_feeds: tuple[Feed, ...]
+    integer_steps: tuple[IntegerStep, ...]
     result: Any  # the function's result, with types for leaves
 
     @cached_property
@@ -174,19 +196,25 @@ def no_reductions(name: str) -> TypeError:
 
 
 def is_weak(value: Any) -> bool:
-    return value.weak if isinstance(value, Value) else type(value) in (int, float)
+    return value.weak if isinstance(value, Value) else type(value) in NUMBER_TYPES
 
 
 def is_integer(value: Any) -> bool:
-    return value.integer if isinstance(value, Value) else type(value) is int
+    return (
+        value.integer
+        if isinstance(value, Value)
+        else type(value) is int or isinstance(value, np.integer)
+    )
 
 
 class Trace:
-    def __init__(self, has_arrays: bool) -> None:
+    def __init__(self, kinds: Sequence[Any]) -> None:
         self.builder = Builder()
         self.prelude = Builder()
-        self._has_arrays = has_arrays
+        self._has_arrays = any(kind not in (int, float) for kind in kinds)
+        self._arguments = len(kinds)
         self._feeds: dict[Feed, int] = {}
+        self._integer_steps: dict[IntegerStep, int] = {}
 
     def argument(self, position: int, kind: Any) -> Any:
         """`kind` is a `Type`, a `Table` of one, `int` or `float`."""
@@ -197,17 +225,47 @@ class Trace:
         if isinstance(kind, Type):
             node = self._feed(Feed("array", position, kind))
             return Value(self.builder, node, weak=kind is INDEX, integer=kind is INDEX)
-        node = self.prelude.add("input", FLOAT64, attr=position)
+        node = self._feed(Feed("scalar", position, FLOAT64), builder=self.prelude)
         return Value(self.prelude, node, weak=True, integer=kind is int)
 
-    def _feed(self, feed: Feed, op: str = "input") -> int:
-        return self.builder.add(op, feed.type, attr=self._feeds.setdefault(feed, len(self._feeds)))
+    def _feed(self, feed: Feed, op: str = "input", builder: Builder | None = None) -> int:
+        key = self._feeds.setdefault(feed, len(self._feeds))
+        return (builder or self.builder).add(op, feed.type, attr=key)
+
+    def _position(self, value: Value) -> int | None:
+        """Among the arguments and integer steps, if a scalar is one of those."""
+        node = self.prelude.nodes[value.node]
+        return list(self._feeds)[node.attr].position if node.op == "input" else None
+
+    def _integer_step(self, step: IntegerStep) -> int:
+        if len(self._integer_steps) > 8 * MAX_OPERATIONS:
+            raise too_large()
+        return self._arguments + self._integer_steps.setdefault(step, len(self._integer_steps))
+
+    def of_integers(self, op: str, values: Sequence[Any]) -> Value:
+        """One of `INTEGER_OPERATIONS`. With a loop's index it is exact up to 2**53."""
+        if all(map(self._is_scalar, values)):
+            positions = [
+                self._position(x)
+                if isinstance(x, Value)
+                else self._integer_step(IntegerStep("literal", (x,)))
+                for x in values
+            ]
+            return self.argument(self._integer_step(IntegerStep(op, tuple(positions))), int)  # type: ignore[arg-type]
+        result = (
+            self.apply("subtract", [0, *values]) if op == "negative" else self.apply(op, values)
+        )
+        if op == "multiply":  # which could give -0
+            result = self.apply("add", [result, 0])
+        return Value(self.builder, result.node, weak=True, integer=True)
 
     def operand(self, value: Any) -> Any:
         """A `Value` of this trace, or a Python number."""
         if isinstance(value, Value):
             if value.builder is not self.builder and value.builder is not self.prelude:
                 raise ValueError("a traced value is used outside the kernel call that made it")
+            return value
+        if type(value) in NUMBER_TYPES:
             return value
         if isinstance(value, np.integer) or (
             isinstance(value, int | float) and not isinstance(value, bool | np.generic)
@@ -222,7 +280,7 @@ class Trace:
             f"{type(value).__name__}; pass each array as an argument of its own"
         )
 
-    def node(self, value: Any, target: Type, use: Use = Use.NEAREST) -> int:
+    def node(self, value: Any, target: Type, use: Use | Rounding = Use.NEAREST) -> int:
         """An operand as a node of type `target` in the main program."""
         builder = self.builder
         source = value.type if isinstance(value, Value) else FLOAT64
@@ -234,8 +292,8 @@ class Trace:
         if not isinstance(value, Value):
             return builder.constant(target, scalar_bits(value, target, use))
         if value.builder is self.prelude:
-            first = self.prelude.nodes[value.node]
-            place = ("scalar", first.attr) if first.op == "input" else ("prelude", value.node)
+            position = self._position(value)
+            place = ("prelude", value.node) if position is None else ("scalar", position)
             return self._feed(Feed(*place, target, use))
         node = value.node if source is target else builder.add("convert", target, [value.node])
         if use is Use.RESIDUAL:
@@ -280,7 +338,11 @@ class Trace:
         all_masks = types == [MASK] * len(data)
         if op == "equal" and all_masks:
             return self.apply("not", [self.apply("xor", values)])
-        integer = op in _KEEPS_INTEGERS and all(map(is_integer, values))
+        if all(map(is_integer, values)) and all(map(self._is_scalar, values)):
+            if op in ("fmin", "fmax"):
+                return self.of_integers(op, values)
+            if op in _COMPARISONS:
+                values = [self.of_integers("subtract", values), 0]
         common: Type = MASK
         if op not in _LOGIC and not (op == "where" and all_masks):
             common = promote(map(require_format, types))
@@ -288,18 +350,21 @@ class Trace:
         result = MASK if op in _PREDICATES else common
         use = Use.under(rounding)
         # With no array in the call, the device still does the floating-point work.
-        if all(map(self._is_scalar, values)) and (self._has_arrays or integer):
+        if all(map(self._is_scalar, values)) and self._has_arrays:
             builder = self.prelude
             args = [self._prelude_node(v, t, use) for v, t in zip(values, wanted)]
         else:
             builder = self.builder
             args = [self.node(v, t, use) for v, t in zip(values, wanted)]
         node = builder.add(op, result, args, rounding if op in ROUNDED else 0)
-        return Value(builder, node, weak=not types and result is not MASK, integer=integer)
+        return Value(builder, node, weak=not types and result is not MASK)
 
     def _prelude_node(self, value: Any, target: Type, use: Use) -> int:
         if isinstance(value, Value) and value.type is target:
-            return value.node
+            position = self._position(value)
+            if position is None:
+                return value.node
+            return self._feed(Feed("scalar", position, target, use), builder=self.prelude)
         if isinstance(value, Value) or target is MASK:
             self.node(value, target)  # raises: a mask where a number belongs, or the reverse
         return self.prelude.constant(target, scalar_bits(value, target, use))
@@ -313,9 +378,9 @@ class Trace:
             return self.apply("where", [value, one, zero])
         if target is MASK:
             return self.apply("not_equal", [value, 0])
-        use = Use.under(rounding) if target is FLOAT64 else Use.ODD
-        source = self.node(value, FLOAT64, use) if self._is_scalar(value) else value.node
-        return Value(self.builder, self.builder.add("convert", target, [source], rounding))
+        if self._is_scalar(value):
+            return Value(self.builder, self.node(value, target, rounding))
+        return Value(self.builder, self.builder.add("convert", target, [value.node], rounding))
 
     def finish(self, result: Any) -> Traced:
         if result is None or not leaves(result):
@@ -327,7 +392,7 @@ class Trace:
         known = list(self._feeds)
         feeds = [known[key] for key in keys]
         needed = list({feed.position: None for feed in feeds if feed.origin == "prelude"})
-        prelude, arguments = self.prelude.finish(needed)
+        prelude, prelude_keys = self.prelude.finish(needed)
         return Traced(
             program,
             tuple(
@@ -335,14 +400,15 @@ class Trace:
                 for f in feeds
             ),
             prelude if needed else None,
-            tuple(arguments),
+            tuple(known[key] for key in prelude_keys),
+            tuple(self._integer_steps),
             rebuild(result, (value.type for value in outputs)),
         )
 
 
 def trace_function(function: Callable[..., Any], kinds: Sequence[Any]) -> Traced:
     """Trace `function`, called with one symbolic argument for each of `kinds`."""
-    trace = Trace(has_arrays=any(kind not in (int, float) for kind in kinds))
+    trace = Trace(kinds)
     outer, current.trace = current.trace, trace
     try:
         return trace.finish(function(*map(trace.argument, range(len(kinds)), kinds)))

@@ -217,10 +217,15 @@ class Context:
             command = Copy(source.raw, start + done, destination.raw, place + done, count)
             self._record(command, budget.BYTE * count, shared)
 
+    def copy_run(self, source: Resident, target: Resident) -> None:
+        """Between contiguous arrays that start on a word. The last word is copied whole."""
+        start, place = (x.offset * x.itemsize for x in (source, target))
+        self.copy(source.buffer, start, target.buffer, place, source.nbytes + 3 & ~3)
+
     def clear(self, array: Resident) -> None:
-        """Zero a scratch array."""
+        """Zero an array that came from `empty`."""
         size = padded(array.nbytes)
-        self._record(Clear(array.buffer.raw, array.offset, size), budget.BYTE * size, False)
+        self._record(Clear(array.buffer.raw, 0, size), budget.BYTE * size, False)
 
     def _record(self, command: Command, work: int, shared: bool) -> None:
         self._work += work

@@ -22,8 +22,8 @@ from gpufma.program.slicing import (
 )
 from gpufma.runtime.budget import BYTE
 from gpufma.runtime.context import Context
-from gpufma.runtime.resident import Resident
-from gpufma.runtime.transfer import uploaded
+from gpufma.runtime.resident import Resident, Window
+from gpufma.runtime.staging import put
 
 # A 0-d NumPy array is passed as a parameter.
 Input: TypeAlias = Resident | Bits
@@ -54,11 +54,10 @@ class CompiledKernel:
             others = {"slice": "uniform", "saved": "saved"}
             access = (others.get(source[0]) or layout.access[source[1]] for source in self._sources)
             layout = layout._replace(access=tuple(access))
-        self._access = layout.access
-        self._with_parameters = [
-            (source, how, node)
+        self._uniforms = [
+            (source, node)
             for source, how, node in zip(self._sources, layout.access, self._compiled.inputs)
-            if how in ("uniform", "strided")
+            if how == "uniform"
         ]
         self.shader: KernelShader = kernel_shader(
             self._compiled, plans, layout, int64=int64, limits=context.code_limits
@@ -66,12 +65,15 @@ class CompiledKernel:
         self.source: str = self.shader.shader.source
         self._pipeline = context.compile(self.shader.shader)
         steps = self.shader.steps
-        self._steps = None if steps is None else uploaded(context, steps, INDEX)
+        self._steps = None if steps is None else put(context, steps, INDEX)
         if nest_of(self._compiled, steps_of(self._compiled)).once() > STEP_BUDGET:
             raise too_large()
         self._work = nest_of(self._compiled, self.shader.instructions)
         moved = (*(node.type for node in self._compiled.inputs), *self._compiled.output_types)
         self._work.cost += BYTE * sum(element.itemsize for element in moved)
+        # A division for each axis, and at worst a cache line for each strided element.
+        strided = layout.access.count("strided") + len(layout.scattered)
+        self._work.cost += 30 * layout.rank + BYTE * 32 * strided
         dense = [n.type for n, how in zip(program.inputs, self.layout.access) if how == "dense"]
         widest = max(element.itemsize for element in (*dense, *program.output_types))
         self._chunk = min(
@@ -96,18 +98,14 @@ class CompiledKernel:
             counts = [len(range(*slices.get(k, Slice())[:2])) for k in range(len(counts))]
         return self._work.total(counts)
 
-    def _parameters(
-        self, inputs: Sequence[Input], walk: Walk, slices: Mapping[int, Slice]
-    ) -> list[int]:
+    def _uniform_words(self, inputs: Sequence[Input], slices: Mapping[int, Slice]) -> list[int]:
         words: list[int] = []
-        for source, how, node in self._with_parameters:
+        for source, node in self._uniforms:
             if source[0] == "slice":
                 words.append(slices.get(source[1], Slice())[source[-1]])
-            elif how == "uniform":
+            else:
                 bits = int(inputs[source[1]])  # type: ignore[arg-type]
                 words += (bits & 0xFFFFFFFF, bits >> 32)[: node.type.words]
-            elif how == "strided":
-                words += walk.strides[source[1]]
         return words
 
     def launch(
@@ -117,31 +115,45 @@ class CompiledKernel:
         walk: Walk,
         budget: int = ELEMENT_BUDGET,
     ) -> None:
-        """Outputs are not empty. When `sliced`, none of them is an input."""
+        """Outputs are not empty. When `sliced`, none of them is an input.
+
+        Dense operands are bound chunk by chunk. Each other one must fit one binding.
+        """
         context, lanes, size = self.context, self.shader.lanes, outputs[0].size
         most = self._work.cost
         if self._work.inner:
             most = max(self._instructions(inputs, s) for s in self._schedule(inputs, budget))
         chunk = max(min(self._chunk, context.max_work // most) & ~255, 256)
-        arrays: list[tuple[Resident, bool]] = []  # each binding, and whether it is cut into chunks
+        bound: list[Resident | Window] = []
+        geometry, table_offsets = list(walk.lengths), []
         for name, k in self.shader.bindings:
-            if name == "in":
-                source = inputs[self._sources[k][1]]
-                assert isinstance(source, Resident)
-                arrays.append((source, self._access[k] == "dense"))
-            elif name == "out":
-                arrays.append((outputs[k], True))
-            elif name == "state":
+            if name == "state":
                 words = -(-min(size, chunk) // lanes) * self.shader.state_words
-                arrays.append((context.empty((words,), INDEX), False))
-            elif self._steps is not None:
-                arrays.append((self._steps, False))
+                state = context.empty((words,), INDEX)
+                bound.append(state.window())
+            elif name == "steps":
+                assert self._steps is not None
+                bound.append(self._steps.window())
+            else:
+                position = self._sources[k][1] if name == "in" else len(inputs) + k
+                array = inputs[position] if name == "in" else outputs[k]
+                assert isinstance(array, Resident)
+                if position in walk.strides:
+                    window, offset = array.spanned()
+                    geometry += [offset, *(n & 0xFFFFFFFF for n in walk.strides[position])]
+                    bound.append(window)
+                elif position in self.program.tables:
+                    window, offset = array.spanned()
+                    table_offsets.append(offset)
+                    bound.append(window)
+                else:
+                    bound.append(array)
         for start in range(0, size, chunk):
             count = min(chunk, size - start)
             packets = -(-count // lanes)
-            windows = [x.window(start, count) if cut else x.window(0, x.size) for x, cut in arrays]
-            head = [0, packets, start, *walk.lengths] if walk.strides else [0, packets]
+            windows = [x if isinstance(x, tuple) else x.window(start, count) for x in bound]
+            places = [start, count, *geometry, *table_offsets] if geometry else table_offsets
             for slices in self._schedule(inputs, budget):
-                parameters = head + self._parameters(inputs, walk, slices)
+                parameters = [0, packets, *self._uniform_words(inputs, slices), *places]
                 work = self._instructions(inputs, slices) if self.sliced else most
                 context.dispatch(self._pipeline, parameters, windows, packets, lanes * work)

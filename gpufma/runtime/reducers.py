@@ -24,7 +24,7 @@ Target = tuple[Window, int]
 
 def instructions_per_term(job: Sum | Extreme) -> int:
     if isinstance(job, Extreme):
-        return 20 + BYTE * job.result.itemsize
+        return 20 + BYTE * job.operand.itemsize
     return len(job.terms) * _PER_WORD * grid_of(job).term_words
 
 
@@ -56,23 +56,24 @@ class CompiledSum:
         job, rows = self.form.job, math.prod(tile.rows)
         weave, share, tasks, terms = 1, 0, rows, tile.length
         if self.form.stage == "segment":
-            in_line = all(s.strides[-1] == 1 for s in tile.selections[: job.varying])
+            in_line = all(x.strides[-1] == 1 for x in tile.parts[: job.varying])
             weave, share = WEAVE if in_line else 1, SEGMENT // self.form.lanes
             tasks, terms = rows * weave * -(-tile.length // (SEGMENT * weave)), min(terms, SEGMENT)
         invocations = -(-tasks // _SHORT_ROWS_EACH) if tile.length <= _SHORT_ROW else tasks
         parameters = [invocations, tasks, rows, tile.length, weave, share, addends, target[1]]
         each_task = terms * instructions_per_term(job) + instructions_per_row(job)
+        windows, geometry = tile.bound()
         self.context.dispatch(
             self._pipeline,
-            parameters + tile.geometry(),
-            [*tile.windows, target[0]],
+            parameters + geometry,
+            [*windows, target[0]],
             invocations,
             -(-tasks // invocations) * each_task,
         )
 
     def settle(self, totals: Resident, target: Target) -> None:
         """After segments: carry the totals, so that more can be added, and round them."""
-        rows, windows = totals.shape[0], [totals.window(0, totals.size), target[0]]
+        rows, windows = totals.shape[0], [totals.window(), target[0]]
         instructions = instructions_per_row(self.form.job)
         self.context.dispatch(self._settle, [rows, target[1]], windows, rows, instructions)
 
@@ -86,7 +87,7 @@ class CompiledExtreme:
 
     def launch(self, tile: Tile, target: Target) -> None:
         job, rows = self.form.job, math.prod(tile.rows)
-        parameters = [rows, rows, rows, tile.length, 1, 0, 0, target[1], *tile.geometry()]
+        windows, geometry = tile.bound()
+        parameters = [rows, rows, rows, tile.length, 1, 0, 0, target[1], *geometry]
         instructions = tile.length * instructions_per_term(job) + instructions_per_row(job)
-        windows = [*tile.windows, target[0]]
-        self.context.dispatch(self._pipeline, parameters, windows, rows, instructions)
+        self.context.dispatch(self._pipeline, parameters, [*windows, target[0]], rows, instructions)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from gpufma import blocks
-from gpufma.blocks import Box, Selection
+from gpufma.blocks import Box
+from gpufma.codegen.layout import Layout
 from gpufma.codegen.reduction import (
     MAX_SEGMENTS,
     MAX_TERMS_PER_INVOCATION,
@@ -18,11 +21,13 @@ from gpufma.codegen.reduction import (
     SumForm,
     grid_of,
 )
-from gpufma.formats import Bits, Type
+from gpufma.formats import Bits, Shape, Type
+from gpufma.program.graph import Program
 from gpufma.program.reduction import Extreme, Partial, Sum
-from gpufma.runtime import budget, staging, tiles, transfer
+from gpufma.runtime import budget, staging, tiles
 from gpufma.runtime.context import Context
-from gpufma.runtime.copying import copy
+from gpufma.runtime.elementwise import copied
+from gpufma.runtime.kernels import CompiledKernel
 from gpufma.runtime.reducers import (
     SEGMENT,
     WEAVE,
@@ -33,25 +38,29 @@ from gpufma.runtime.reducers import (
     instructions_per_term,
     totals_of,
 )
-from gpufma.runtime.resident import Resident, Strided, View
+from gpufma.runtime.resident import Resident, View, arranged, within
 
 _TOTALS_BYTES = 1 << 25
 _PIECES = range(64, 257, 16)  # lengths that are whole packets in every format
 
-SumCompiler = Callable[[SumForm], CompiledSum]
-ExtremeCompiler = Callable[[ExtremeForm], CompiledExtreme]
+
+class Compilers(Protocol):
+    """Each gives a checked shader."""
+
+    def kernel(self, program: Program, layout: Layout, sliced: bool, /) -> CompiledKernel: ...
+    def sum(self, form: SumForm, /) -> CompiledSum: ...
+    def extreme(self, form: ExtremeForm, /) -> CompiledExtreme: ...
 
 
 @contextmanager
-def _target(context: Context, output: Resident | Bits, element: Type, box: Box) -> Iterator[Target]:
-    shape = blocks.box_shape(box)
+def _target(context: Context, output: View, element: Type) -> Iterator[Target]:
+    """An `output` on the adapter is contiguous."""
     if isinstance(output, Resident):
-        first = Selection.whole(output.shape).part(box).offset
-        yield output.window(first & ~255, (first & 255) + math.prod(shape)), first & 255
+        yield output.spanned()
     else:
-        results = context.empty(shape, element)
-        yield results.window(0, results.size), 0
-        transfer.download(context, results, blocks.within(output, box))
+        results = context.empty(output.shape, element)
+        yield results.window(), 0
+        staging.get(context, results, output)
 
 
 def _max_rows(context: Context, bytes_each: int) -> int:
@@ -73,12 +82,22 @@ def _whole_rows(context: Context, job: Sum | Extreme, views: Sequence[View], kep
     return tiles.whole_rows(context, views, kept, most)
 
 
+def _merged(views: Sequence[View], kept: int) -> Sequence[View]:
+    """With one reduced axis if all allow it; else tiles gather their parts."""
+    merged = [
+        x
+        for view in views
+        if isinstance(view, Resident) and (x := tiles.with_one_reduced_axis(view, kept))
+    ]
+    return merged if len(merged) == len(views) else views
+
+
 class Summation:
     def __init__(
-        self, context: Context, compiler: SumCompiler, job: Sum, views: Sequence[View], kept: int
+        self, context: Context, compiler: Compilers, job: Sum, views: Sequence[View], kept: int
     ) -> None:
         self._context, self._compiler, self._job, self._kept = context, compiler, job, kept
-        self._views = [_with_one_reduced_axis(context, view, kept) for view in views]
+        self._views = _merged(views, kept)
         self._rows, self._reduced = self._views[0].shape[:kept], self._views[0].shape[kept:]
 
     def _compiled(self, tile: tiles.Tile, stage: str) -> CompiledSum:
@@ -86,13 +105,14 @@ class Summation:
         lanes = 4 if len(job.terms) == 1 else 1
         packed = lanes > 1 and tile.in_packets(lanes, job.varying)
         lanes = lanes if packed else min(lanes, tile.length)
-        return self._compiler(SumForm(job, stage, len(tile.rows), lanes, packed))
+        return self._compiler.sum(SumForm(job, stage, len(tile.rows), lanes, packed))
 
     def _round_whole(self, target: Target, tile: tiles.Tile) -> None:
         self._compiled(tile, "whole").launch(tile, target)
 
     def _chunk(self, box: Box, launch: Callable[[tiles.Tile], None]) -> staging.Chunk:
-        return tiles.chunk(self._views, self._job.operands, box, self._kept, launch)
+        gather = partial(copied, self._context, self._compiler.kernel)
+        return tiles.chunk(self._views, self._job.operands, box, self._kept, gather, launch)
 
     def _in_segments(self, box: Box, length: int, target: Target) -> Resident:
         """Round a box of rows into `target`, and return their carried totals."""
@@ -103,7 +123,7 @@ class Summation:
 
         def launch(k: int, tile: tiles.Tile) -> None:
             compiled = self._compiled(tile, "segment")
-            compiled.launch(tile, (totals.window(0, totals.size), 0), addends=k == 0)
+            compiled.launch(tile, (totals.window(), 0), addends=k == 0)
             if k + 1 == len(spans) or (k + 1) % between_settles == 0:
                 compiled.settle(totals, target)
 
@@ -131,7 +151,7 @@ class Summation:
         if not whole:
             rows, length = self._segment_tile()
         for box in blocks.boxes(self._rows, rows):
-            with _target(context, output, self._job.result, box) as target:
+            with _target(context, within(output, box), self._job.result) as target:
                 if whole:
                     launch = partial(self._round_whole, target)
                     staging.stream(
@@ -147,95 +167,79 @@ class Summation:
         rows, length = self._segment_tile()
         for box in blocks.boxes(self._rows, rows):
             unused = context.empty(blocks.box_shape(box), self._job.result)
-            totals = self._in_segments(box, length, (unused.window(0, unused.size), 0))
+            totals = self._in_segments(box, length, (unused.window(), 0))
             words = np.empty(totals.shape, np.uint32)
-            transfer.download(context, totals, words)
+            staging.get(context, totals, words)
             halves = words.view(np.int32).T.astype(np.int64)
             yield Partial(
                 grid.unit // 32, halves[:-1:2] + (halves[1::2] << 16), halves[-1].astype(np.uint8)
             ).trimmed()
 
 
-def _gathered(context: Context, view: Strided) -> Strided:
-    whole = Strided(context.empty(view.shape, view.array.type), Selection.whole(view.shape))
-    copy(context, *view, *whole)
-    return whole
-
-
-def _with_one_reduced_axis(context: Context, view: View, kept: int) -> View:
-    """Only a single operand is ever reduced over several axes, so their order is free."""
-    if not isinstance(view, Strided) or len(view.shape) <= kept + 1:
-        return view
-    offset, shape, strides = view.selection
-    lengths, (steps,) = blocks.merge_axes(shape[kept:], [strides[kept:]])
-    if len(lengths) > 1:
-        return _with_one_reduced_axis(context, _gathered(context, view), kept)
-    merged = Selection(
-        offset, (*shape[:kept], *(lengths or (1,))), (*strides[:kept], *(steps or (1,)))
-    )
-    return Strided(view.array, merged)
-
-
-def _fold(
-    context: Context, compiler: ExtremeCompiler, job: Extreme, view: View, output: Resident | Bits
-) -> None:
+def _fold(context: Context, compiler: Compilers, job: Extreme, view: View, output: View) -> None:
     """Reduce the last axis, which is short."""
-    kept, length = len(output.shape), view.shape[-1]
+    kept, gather = output.ndim, partial(copied, context, compiler.kernel)
     rows = _whole_rows(context, job, [view], kept)
     if not rows:  # the elements of one row lie too far apart
-        assert isinstance(view, Strided)
-        _fold(context, compiler, job, _gathered(context, view), output)
+        assert isinstance(view, Resident)
+        _fold(context, compiler, job, gather(view), output)
         return
 
     def launch(target: Target, tile: tiles.Tile) -> None:
-        lanes = max(16 // job.result.itemsize, 4)
+        lanes = max(16 // job.operand.itemsize, 4)
         lanes = lanes if tile.in_packets(lanes, 1) else 1
-        compiler(ExtremeForm(job, len(tile.rows), lanes)).launch(tile, target)
+        compiler.extreme(ExtremeForm(job, len(tile.rows), lanes)).launch(tile, target)
 
     for box in blocks.boxes(output.shape, rows):
-        with _target(context, output, job.result, box) as target:
-            staging.stream(
-                context,
-                [
-                    tiles.chunk(
-                        [view],
-                        [job.result],
-                        (*box, slice(0, length)),
-                        kept,
-                        partial(launch, target),
-                    )
-                ],
-            )
+        with _target(context, within(output, box), job.result) as target:
+            whole = (*box, slice(0, view.shape[-1]))
+            chunk = tiles.chunk([view], [job.operand], whole, kept, gather, partial(launch, target))
+            staging.stream(context, [chunk])
 
 
-def _in_pieces(view: View) -> View:
+def _in_pieces(view: Bits) -> Bits:
     """The last axis as pieces that cover it. They may overlap, which changes no extreme."""
     *rows, length = view.shape
     # Each piece is longer by the remainder.
     fold = min(_PIECES, key=lambda n: length % n / n if 2 * n <= length else 1)
     pieces = length // fold
+    *outer, step = view.strides
     shape = (*rows, pieces, length - (pieces - 1) * fold)
-    *outer, step = view.selection.strides if isinstance(view, Strided) else view.strides
-    strides = (*outer, fold * step, step)
-    if isinstance(view, Strided):
-        return Strided(view.array, Selection(view.selection.offset, shape, strides))
-    return np.lib.stride_tricks.as_strided(view, shape, strides)
+    return np.lib.stride_tricks.as_strided(view, shape, (*outer, fold * step, step))
 
 
-def extreme(
-    context: Context, compiler: ExtremeCompiler, job: Extreme, view: View, output: Resident | Bits
+def _like(context: Context, view: View, shape: Shape, element: Type) -> View:
+    return (
+        context.empty(shape, element)
+        if isinstance(view, Resident)
+        else np.empty(shape, element.bits)
+    )
+
+
+def _by_folds(
+    context: Context, compiler: Compilers, job: Extreme, view: View, output: View
 ) -> None:
-    kept = len(output.shape)
-    view = _with_one_reduced_axis(context, view, kept)
-    while len(view.shape) > kept + 1 or view.shape[-1] >= 2 * _PIECES[0]:
+    while view.ndim > output.ndim + 1 or view.shape[-1] >= 2 * _PIECES[0]:
         if view.shape[-1] >= 2 * _PIECES[0]:
-            view = _in_pieces(view)
-        shape = view.shape[:-1]
-        if isinstance(view, Strided):
-            folded = context.empty(shape, job.result)
-            _fold(context, compiler, job, view, folded)
-            view = Strided(folded, Selection.whole(shape))
-        else:
-            unfolded, view = view, np.empty(shape, job.result.bits)
-            _fold(context, compiler, job, unfolded, view)
+            view = arranged(view, _in_pieces)
+        folded = _like(context, view, view.shape[:-1], job.result)
+        _fold(context, compiler, job, view, folded)
+        (view,), job = _merged([folded], output.ndim), job.of_results()
     _fold(context, compiler, job, view, output)
+
+
+def extreme(context: Context, compiler: Compilers, job: Extreme, view: View, output: View) -> None:
+    """In parts, so that what is folded or gathered on the way takes little memory."""
+    kept, limit = output.ndim, 4 * staging.CHUNK_BYTES // view.itemsize
+    (view,) = _merged([view], kept)
+    spans = list(blocks.boxes(view.shape[kept:], limit))
+    for box in blocks.boxes(output.shape, max(limit // math.prod(view.shape[kept:]), 1)):
+        results = within(output, box)
+        if len(spans) == 1:
+            _by_folds(context, compiler, job, within(view, box + spans[0]), results)
+            continue
+        partials = _like(context, view, (*results.shape, len(spans)), job.result)
+        for k, span in enumerate(spans):
+            own = arranged(partials, operator.itemgetter((..., k)))
+            _by_folds(context, compiler, job, within(view, box + span), own)
+        _by_folds(context, compiler, job.of_results(), partials, results)

@@ -57,19 +57,23 @@ class _Side:
         self.stage = _stage(context, self.size, writing)
         self.storage = self.stage if context.unified else context.pool.allocate(self.size)
         self.residents = [
-            Resident(self.storage, array.shape, element, offset)
+            Resident(self.storage, array.shape, element, offset // element.itemsize)
             for (array, element), offset in zip(arrays, offsets)
         ]
 
     def fill(self) -> None:
         for array, resident in zip(self.arrays, self.residents):
-            self.stage.raw.write_mapped(blocks.packed(array).reshape(-1), resident.offset)
+            self.stage.raw.write_mapped(
+                blocks.packed(array).reshape(-1), resident.offset * array.itemsize
+            )
         self.stage.raw.unmap()
 
     def drain(self) -> None:
         memory = self.stage.raw.read_mapped(0, self.size, copy=False)
         for array, resident in zip(self.arrays, self.residents):
-            staged = np.frombuffer(memory, resident.type.bits, array.size, resident.offset)
+            staged = np.frombuffer(
+                memory, resident.type.bits, array.size, resident.offset * array.itemsize
+            )
             array[...] = staged.reshape(array.shape)
         self.stage.raw.unmap()
 
@@ -118,3 +122,16 @@ def stream(context: Context, chunks: Iterable[Chunk]) -> None:
         running = [side for side in (sources, targets) if side]
     _await(context, running)
     _retire(context, running)
+
+
+def put(context: Context, array: Bits, element: Type) -> Resident:
+    """Upload an array that is not empty, and small enough for one chunk."""
+    target = context.empty(array.shape, element)
+    stream(context, [Chunk([(array, element)], [], lambda up, _: context.copy_run(up[0], target))])
+    return target
+
+
+def get(context: Context, source: Resident, array: Bits) -> None:
+    """Download a dense array that is not empty, and small enough for one chunk."""
+    targets = [(array, source.type)]
+    stream(context, [Chunk([], targets, lambda _, down: context.copy_run(source, down[0]))])

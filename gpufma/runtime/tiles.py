@@ -9,28 +9,38 @@ from typing import NamedTuple
 import numpy as np
 
 from gpufma import blocks
-from gpufma.blocks import Box, Selection
+from gpufma.blocks import Box
 from gpufma.formats import Bits, Shape, Type
 from gpufma.runtime import staging
 from gpufma.runtime.context import Context
-from gpufma.runtime.resident import Resident, Strided, View, Window
+from gpufma.runtime.resident import ALIGNMENT, Resident, View, Window, within
 
 
-def _footprint(context: Context, view: View, box: Box) -> float:
-    """The share of what may be bound or staged at once."""
-    box = box[: len(view.shape)]
-    if isinstance(view, Strided):
-        span = len(view.selection.part(box).span()) + 512
-        return span * view.array.type.itemsize / context.max_binding
-    return blocks.unexpanded(blocks.within(view, box)).nbytes / min(
-        staging.CHUNK_BYTES, context.max_binding
-    )
+def with_one_reduced_axis(view: Resident, kept: int) -> Resident | None:
+    """None if the reduced axes cannot be merged. No product has several, so their order is free."""
+    if view.ndim <= kept + 1:
+        return view
+    lengths, (steps,) = blocks.merge_axes(view.shape[kept:], [view.strides[kept:]])
+    if len(lengths) > 1:
+        return None
+    shape = (*view.shape[:kept], *(lengths or (1,)))
+    return view.view(view.offset, shape, (*view.strides[:kept], *(steps or (0,))))
+
+
+def _footprint(context: Context, view: View, box: Box, kept: int) -> float:
+    """The share of what may be bound, gathered or staged at once."""
+    part = within(view, box[: view.ndim])
+    if not isinstance(part, Resident):
+        part = blocks.unexpanded(part)
+    elif view.ndim <= kept + 1:
+        return (len(part.span()) + ALIGNMENT) * part.itemsize / context.max_binding
+    return part.nbytes / min(staging.CHUNK_BYTES, context.max_binding)
 
 
 def _load(context: Context, views: Sequence[View], kept: int, rows: int, length: int) -> float:
     shape = views[0].shape
     box = (*next(blocks.boxes(shape[:kept], rows)), *next(blocks.boxes(shape[kept:], length)))
-    return max(_footprint(context, view, box) for view in views)
+    return max(_footprint(context, view, box, kept) for view in views)
 
 
 def _half(count: int) -> int:
@@ -59,45 +69,47 @@ def tile_size(
 
 
 class Tile(NamedTuple):
-    """Rows of `length` terms. Each operand has a window, and a selection in it."""
+    """Rows of terms: operands of one shape, whose last axis is the reduced one."""
 
-    windows: list[Window]
-    selections: list[Selection]
-    length: int
-    foreign: bool
+    parts: list[Resident]
 
     @property
     def rows(self) -> Shape:
-        return self.selections[0].shape[:-1]
+        return self.parts[0].shape[:-1]
+
+    @property
+    def length(self) -> int:
+        return self.parts[0].shape[-1]
 
     def in_packets(self, lanes: int, operands: int) -> bool:
         """Whether the first `operands` can be read in aligned packets of `lanes` terms."""
-        return not self.foreign and all(
-            strides[-1] == 1 and not any(n % lanes for n in (offset, *strides[:-1]))
-            for offset, _, strides in self.selections[:operands]
+        return all(
+            not x.buffer.foreign
+            and x.strides[-1] == 1
+            and not any(n % lanes for n in (x.offset, *x.strides[:-1]))
+            for x in self.parts[:operands]
         )
 
-    def geometry(self) -> list[int]:
-        words = list(self.rows)
-        for selection in self.selections:
-            words += [selection.offset, *selection.strides]
-        return [word & 0xFFFFFFFF for word in words]
+    def bound(self) -> tuple[list[Window], list[int]]:
+        """The operands' windows, and the parameters that say where their elements lie."""
+        windows, words = [], list(self.rows)
+        for part in self.parts:
+            window, offset = part.spanned()
+            windows.append(window)
+            words += [offset, *(stride & 0xFFFFFFFF for stride in part.strides)]
+        return windows, words
 
 
-def _tile(parts: Sequence[Strided], kept: int) -> Tile:
+def _tile(parts: Sequence[Resident], kept: int) -> Tile:
     """A part has one reduced axis, or none if it is an addend."""
     shape = parts[0].shape
-    rows, strides = blocks.merge_axes(
-        shape[:kept], [part.selection.strides[:kept] for part in parts]
+    rows, strides = blocks.merge_axes(shape[:kept], [part.strides[:kept] for part in parts])
+    return Tile(
+        [
+            part.view(part.offset, (*rows, shape[kept]), (*own, *(part.strides[kept:] or (0,))))
+            for part, own in zip(parts, strides)
+        ]
     )
-    windows, selections = [], []
-    for (array, selection), own in zip(parts, strides):
-        span = selection.span()
-        start = span.start & ~255
-        windows.append(array.window(start, span.stop - start))
-        step = selection.strides[kept] if len(selection.shape) > kept else 0
-        selections.append(Selection(selection.offset - start, (*rows, shape[kept]), (*own, step)))
-    return Tile(windows, selections, shape[kept], any(part.array.buffer.foreign for part in parts))
 
 
 def chunk(
@@ -105,29 +117,27 @@ def chunk(
     types: Sequence[Type],
     box: Box,
     kept: int,
+    gather: Callable[[Resident], Resident],
     launch: Callable[[Tile], None],
 ) -> staging.Chunk:
     """What `staging.stream` needs to launch one tile. NumPy's parts go up in their own order."""
-    parts: list[Strided | None] = []
+    parts = [within(view, box[: view.ndim]) for view in views]
     sources: list[tuple[Bits, Type]] = []
-    staged: list[Selection] = []
-    for view, element in zip(views, types):
-        own = box[: len(view.shape)]
-        if isinstance(view, Strided):
-            parts.append(Strided(view.array, view.selection.part(own)))
-            continue
-        part = blocks.within(view, own)
-        if part.ndim > kept:
-            part = part.reshape(*part.shape[:kept], -1)
-        compact = blocks.unexpanded(part)
-        order = blocks.memory_order(compact)
-        sources.append((compact.transpose(order), element))
-        selection = Selection.whole(sources[-1][0].shape).transposed(np.argsort(order).tolist())
-        staged.append(selection._replace(shape=part.shape))
-        parts.append(None)
+    orders: dict[int, list[int]] = {}
+    for k, (part, element) in enumerate(zip(parts, types)):
+        if not isinstance(part, Resident):
+            if part.ndim > kept:
+                parts[k] = part = part.reshape(*part.shape[:kept], -1)
+            compact = blocks.unexpanded(part)
+            orders[k] = blocks.memory_order(compact)
+            sources.append((compact.transpose(orders[k]), element))
+
+    def flat(part: Resident) -> Resident:
+        return with_one_reduced_axis(part, kept) or flat(gather(part))
 
     def with_sources(arrays: list[Resident], _: list[Resident]) -> None:
-        uploaded = map(Strided, arrays, staged)
-        launch(_tile([part or next(uploaded) for part in parts], kept))
+        for (k, order), array in zip(orders.items(), arrays):
+            parts[k] = array.transpose(np.argsort(order).tolist()).broadcast_to(parts[k].shape)
+        launch(_tile([flat(part) for part in parts if isinstance(part, Resident)], kept))
 
     return staging.Chunk(sources, [], with_sources)

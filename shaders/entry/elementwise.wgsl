@@ -13,7 +13,8 @@
 {% for table in inputs if table.access == "table" %}
 
 fn read_{{ table.name }}(index: u32) -> {{ bits_type(table.type) }} {
-    return {{ elements.load(table.name, table.type, "index") }};
+    let place = params.{{ table.name }}_offset + index;
+    return {{ elements.load(table.name, table.type, "place") }};
 }
 {% endfor %}
 
@@ -34,10 +35,12 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     {{ elements.coordinates("at", "params.first + packet * %du" % lanes, rank) }}
 {% for lane in range(lanes) %}
 {% for operand in strided %}
-    let {{ operand.name }}_index{{ lane }} = {{ elements.offset("at", rank, operand.name ~ "_stride") }};
-    let {{ operand.name }}_{{ lane }} = {{ elements.load(operand.name, operand.type, "%s_index%d" % (operand.name, lane)) }};
+    let {{ operand.name }}_index{{ lane }} = params.{{ operand.name }}_offset + {{ elements.offset("at", rank, operand.name ~ "_stride") }};
 {% endfor %}
-{% if rank and not loop.last %}
+{% for operand in inputs if operand.access == "strided" %}
+    let {{ operand.name }}_{{ lane }} = {{ elements.load(operand.buffer, operand.type, "%s_index%d" % (operand.buffer, lane)) }};
+{% endfor %}
+{% if not loop.last %}
     at{{ rank - 1 }} += 1u;
 {% for axis in range(rank - 1, 0, -1) %}
     at{{ axis - 1 }} += u32(at{{ axis }} == params.length{{ axis }});
@@ -85,9 +88,17 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         }
     }
 {% endif %}
-{% for output in outputs %}
+{% for output in outputs if output.in_packets %}
 {% for line in output.store() %}
     {{ line }}
+{% endfor %}
+{% endfor %}
+{% for output in outputs if not output.in_packets %}
+{% for lane in range(lanes) %}
+    if packet * {{ lanes }}u + {{ lane }}u < params.count {
+        let value = {{ output.written_lane(lane) }};
+        {{ elements.store(output.name, output.type, "%s_index%d" % (output.name, lane), "value") | indent(4) }}
+    }
 {% endfor %}
 {% endfor %}
 }

@@ -3,15 +3,19 @@
    Either is the greatest key: an integer that sorts in the wanted direction, with NaN above all. #}
 {% import "entry/elements.wgsl" as elements %}
 {% set t = type.suffix %}
-{% set B = bits_type(type) %}
+{% set B = bits_type(result) %}
 {{ elements.parameters(parameters) }}
 @group(0) @binding(1) var<storage, read> x0: array<{{ operand.element if lanes > 1 else "u32" }}>;
-@group(0) @binding(2) var<storage, read_write> results: array<{{ elements.word(type) }}>;
+@group(0) @binding(2) var<storage, read_write> results: array<{{ elements.word(result) }}>;
 
 {{ elements.status(3) }}
 
+{% if result.suffix == "mask" %}
 {% if t == "mask" %}
 fn key_of(x: bool) -> u32 { return u32({{ "!" if not greatest }}x); }
+{% else %}
+fn key_of(x: {{ bits_type(type) }}) -> u32 { return u32({{ t }}_class(x) {{ "!=" if greatest else "==" }} 0u); }
+{% endif %}
 
 fn value_of(key: u32) -> u32 { return key{{ " ^ 1u" if not greatest }}; }
 {% else %}
@@ -25,7 +29,7 @@ fn value_of(key: {{ B }}) -> {{ B }} {
 }
 {% endif %}
 
-fn greater_key(x: {{ B }}, y: {{ B }}) -> {{ B }} { return select(x, y, u{{ 32 * type.words }}_less(x, y)); }
+fn greater_key(x: {{ B }}, y: {{ B }}) -> {{ B }} { return select(x, y, u{{ 32 * result.words }}_less(x, y)); }
 
 @compute @workgroup_size({{ workgroup_size }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
@@ -51,5 +55,5 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     let place = params.result_offset + id.x;
     let value = value_of(key);
-    {{ elements.store("results", type, "place", "value") }}
+    {{ elements.store("results", result, "place", "value") }}
 }

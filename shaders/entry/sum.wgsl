@@ -54,7 +54,8 @@ fn finish(row: u32, window: Window) {
     let unrounded = {{ t }}_normalised({{ "u64_high_sticky" if result.words == 1 }}(significand), exponent);
     let rounded = {{ t }}_round(select(negative, zero_negative, head.w == 0u), unrounded, {{ rounding.name }});
     let infinities = window.flags & (PLUS_INFINITY | MINUS_INFINITY);
-    let nan = ((window.flags & NAN) != 0u) | (infinities == (PLUS_INFINITY | MINUS_INFINITY));
+    let invalid = NAN | select(0u, LOW_SPECIAL, infinities == 0u);
+    let nan = ((window.flags & invalid) != 0u) | (infinities == (PLUS_INFINITY | MINUS_INFINITY));
     let value = {{ t }}_or_special(rounded, nan, infinities != 0u, infinities == MINUS_INFINITY);
     let place = params.result_offset + row;
     {{ elements.store("results", result, "place", "value") }}
@@ -221,6 +222,7 @@ struct Share {
 {% for term in terms %}
             {
                 let term = {{ "product" if term | length == 2 else "single" }}(factor{{ term | join(", factor") }});
+                let low_product = {{ "true" if products and not loop.first else "false" }};
 {{ caller() | indent(8, first=true) }}
             }
 {% endfor %}
@@ -230,6 +232,7 @@ struct Share {
 {% for operand in addends %}
     {
         let present = share.addends;
+        let low_product = false;
         let term = single(factor_{{ operand.type.suffix }}({{ elements.load(operand.name, operand.type, "share." ~ operand.name) }}));
 {{ caller() }}
     }
@@ -242,7 +245,7 @@ fn sum_on_digits(share: Share) {
     var flags = 0u;
 {% call each_term(false) %}
         let special = select(select(PLUS_INFINITY, MINUS_INFINITY, term.negative), NAN, term.zero | (term.excess > 0));
-        flags |= select(0u, select(PLUS, MINUS, term.negative) | select(0u, special, term.excess >= 0), present);
+        flags |= select(0u, select(PLUS, MINUS, term.negative) | select(0u, select(special, LOW_SPECIAL, low_product), term.excess >= 0), present);
         let pieces = spread(term, u32(term.position) & 15u);
         let first = term.position >> 4u;
         let sign = select(0, select(1, -1, term.negative), present);
