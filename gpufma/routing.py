@@ -29,8 +29,11 @@ def stays_on_host(passes: float) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _record(job: Hashable, size_class: int) -> tuple[list[float], list[float]]:
-    """The best seconds for each pass so far, on the host and on the adapter."""
+def _record(job_hash: int, size_class: int) -> tuple[list[float], list[float]]:
+    """The best seconds for each pass so far, on the host and on the adapter.
+
+    The hash keeps no program alive, and a collision only costs time.
+    """
     return [], []
 
 
@@ -53,7 +56,7 @@ def run(job: Hashable, passes: float, arrays: int, work: Callable[[Device], Resu
         return work(HOST)
     if os.environ.get("GPUFMA_DEVICE"):
         return work(get_device())
-    host, adapter = _record(job, int(passes).bit_length())
+    host, adapter = _record(hash(job), int(passes).bit_length())
     device = get_device() if _prefers_adapter(host, adapter, passes) else HOST
     if device is not HOST and device.binds(arrays):
         try:

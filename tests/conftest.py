@@ -84,3 +84,12 @@ def cramped(gpufma_device, monkeypatch):
 @pytest.fixture
 def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def compiled(gpufma_device, monkeypatch):
+    """A list of the shaders that the adapter compiles from now on."""
+    shaders, context = [], gpufma_device.context
+    compile_shader = context.compile
+    monkeypatch.setattr(context, "compile", lambda s: shaders.append(s) or compile_shader(s))
+    return shaders

@@ -10,7 +10,7 @@ import numpy as np
 import oracle
 import pytest
 from click.testing import CliRunner
-from support import command, normal, spec_of
+from support import command, linux_only, normal, spec_of
 
 from gpufma.array import operations
 from gpufma.cli import fma as fma_command
@@ -106,3 +106,15 @@ def test_probe(gpufma_device):
     assert (gpufma_device.name, gpufma_device.backend) in [
         (d["name"], d["backend"]) for d in listed
     ]
+
+
+@linux_only
+def test_standard_output_holds_the_file_alone(tmp_path):
+    np.save("x.npy", np.ones(3))
+    line = [sys.executable, *shlex.split("-m gpufma fma x.npy 2 3 -o /dev/stdout --device host")]
+    with open("redirected.npy", "wb") as file:
+        subprocess.run(line, stdout=file, check=True)
+    piped = subprocess.run(line, capture_output=True, check=True)
+    assert piped.stdout == (tmp_path / "redirected.npy").read_bytes() and b"wrote" in piped.stderr
+    assert piped.stdout.endswith(np.full(3, 5.0).tobytes())
+    assert np.load("redirected.npy").tolist() == [5, 5, 5]

@@ -63,4 +63,4 @@ def test_higher_derivatives_scalars_and_static_arguments():
 
 def test_double_words():
     slope = grad(kernel(lambda x: x * x / 3))(DoubleWord(X))
-    assert np.allclose(slope.astype("f8"), 2 * X / 3, rtol=1e-15)
+    assert np.allclose(slope.astype("f8"), 2 * X / 3, rtol=1e-15, atol=0)

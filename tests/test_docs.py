@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 import sys
+from pathlib import Path
 
 import browser
 import pytest
@@ -36,7 +37,7 @@ def test_sessions(page):
 
 
 def test_commands():
-    """A line that starts with $ runs. Where output follows, its first line must match."""
+    """Lines after $ run. Where output follows, its first line must match; else a file appears."""
     shown = [
         m
         for page in PAGES
@@ -48,7 +49,12 @@ def test_commands():
         if ".spv" in line:
             tool("naga")
         output = command(" ".join(shlex.split(line)))
-        assert line == "probe" or output.startswith(first)
+        if line == "probe":  # whose first line names the machine's own adapter
+            assert output.startswith(gpufma.get_device().name)
+        elif first:
+            assert output.startswith(first)
+        else:
+            assert not output and Path(line.split()[-1]).stat().st_size
 
 
 def test_the_test_suite_example(pytester):

@@ -198,17 +198,16 @@ def test_polyval_near_a_multiple_root(device, dtype, degree):
     assert_same_bits(inside(x, device=device), actual)
 
 
-def test_polyval_takes_any_coefficients_with_one_shader(gpufma_device):
+def test_polyval_takes_any_coefficients_with_one_shader(gpufma_device, compiled):
     x = np.array([0.5, -1, 0, np.inf, 1e30], "f4")
-    shaders = gpufma_device.compiler.kernel
     gpufma.polyval(np.ones(2, "f4"), x, device=gpufma_device)
-    before = shaders.cache_info().misses
+    compiled.clear()
     for degree in (-1, 0, 7, 60):
         ones = np.ones(degree + 1, "f4")
         assert_same_bits(
             gpufma.polyval(ones, x, device=gpufma_device), gpufma.polyval(ones, x, device="host")
         )
-    assert shaders.cache_info().misses == before
+    assert not compiled
     assert gpufma.polyval(np.ones(30_001, "f4"), x, device=gpufma_device).tolist() == [
         2,
         1,

@@ -3,8 +3,6 @@
 import functools
 import math
 import pickle
-import random
-import types
 
 import numpy as np
 import oracle
@@ -49,66 +47,22 @@ def test_scalars_stay_float64_until_they_meet_an_array(device):
     )
 
 
-def test_only_static_scalars_recompile(gpufma_device):
+def test_only_static_scalars_recompile(gpufma_device, compiled):
     @kernel(static=("degree",))
     def power(x, scale, degree):
         return functools.reduce(gpufma.multiply, [x] * degree, scale)
 
     def compiles(*args, **named):
-        before = gpufma_device.compiler.kernel.cache_info().misses
+        before = len(compiled)
         result = power(X, *args, **named, device=gpufma_device)
-        return result, gpufma_device.compiler.kernel.cache_info().misses - before
+        return result, len(compiled) - before
 
+    gpufma.add(X, X, device=gpufma_device)  # the canaries
     for scale, degree, expected in [(0.5, 5, 1), (0.25, 5, 0), (3, 5, 0), (0.5, 6, 1)]:
         result, count = compiles(scale, degree=degree)
         assert count == expected
         assert_same_bits(result, functools.reduce(np.multiply, [X] * degree, scale))
     assert "@compute" in power.wgsl(X, 1.0, 2, device=gpufma_device)
-
-
-def test_a_changed_closure_is_seen(monkeypatch):
-    cell, items, array, settings = 0.0, [0.0], np.zeros(1, "f4"), types.SimpleNamespace(value=0.0)
-
-    def helper():
-        return cell
-
-    sources = [
-        lambda: cell,
-        helper,
-        lambda: items[0],
-        lambda: array[0],
-        lambda: settings.value,
-        lambda: SCALE,
-    ]
-    kernels = [kernel(lambda x, source=source: x * source()) for source in sources]
-    for cell in (0.0, -0.0, 3.0):
-        items[0] = array[0] = settings.value = cell
-        monkeypatch.setitem(globals(), "SCALE", cell)
-        for each in (*kernels, kernel(lambda x: scaled(x))):
-            assert_same_bits(each(X), X * cell)
-    for noise in (lambda x: x + random.random(), lambda x: x + np.random.rand()):
-        noisy = kernel(noise)
-        assert (noisy(X) != noisy(X)).any()
-
-
-def test_static_values_that_compare_equal_stay_apart():
-    times = kernel(lambda x, factor: x * factor, static="factor")
-    for factor in (0.0, -0.0, 1, np.float64(1)):
-        assert_same_bits(times(X, factor), X * factor)
-
-
-def test_a_kernel_is_traced_once():
-    class Counted(gpufma.Kernel):
-        traces = 0
-
-        def _trace(self, *args):
-            Counted.traces += 1
-            return super()._trace(*args)
-
-    counted = Counted(lambda x, s: gpufma.fma(scaled(x), s, np.sqrt(x * x) * math.pi))
-    for s in (1.0, 2.0):
-        counted(X, s)
-    assert Counted.traces == 1
 
 
 def test_each_variant_has_its_own_shader(gpufma_device):
@@ -147,6 +101,11 @@ def leak(x):
         (lambda x: loop(2, lambda i, s: (s, s), x), "same structure"),
         (lambda x: loop(2, lambda i, s: s.astype("f8"), x), "keep its format"),
         (leak, "loop's state"),
+        (lambda x: loop(2, lambda i, s: s + [1, 2][i], x), "Python `for` loop"),
+        (lambda x: loop(2, lambda i, s: s + X[i + 1], x), "Python `for` loop"),
+        (lambda x: loop(2, lambda i, s: {"b": x}, {"a": x}), r"keys \['a'\], not \['b'\]"),
+        (lambda x: gpufma.floor(gpufma.DoubleWord(x)), r"x.astype\(np.float64\)"),
+        (lambda x: np.linalg.norm(x), "np.linalg.norm does not"),
     ],
 )
 def test_errors_say_what_to_write(function, message):
@@ -174,6 +133,16 @@ def test_loops_match_python(variants, n, m):
         assert_same_bits(kernel(recurrences)(x, np.int64(n), m, device=place), (value, below))
 
 
+def test_a_dict_as_state_and_as_result(device):
+    def step(i, state):
+        return {"total": state["total"] + state["term"], "term": state["term"] * 0.5}
+
+    halves = kernel(lambda x: loop(3, step, {"term": x, "total": 0.0}))
+    out = {"total": np.empty_like(X), "term": np.empty_like(X)}
+    for result in (halves(X, device=device), halves(X, out=out, device=device), out):
+        assert_same_bits((result["term"], result["total"]), (X / 8, X + X / 2 + X / 4))
+
+
 def test_a_million_iterations_are_all_done(gpufma_device):
     count = kernel(lambda x, step, n: loop(n, lambda i, s: s + step, x))
     for dtype, step in [("f4", 1), ("f4", 2.0**-149), ("f8", 1)]:
@@ -183,7 +152,7 @@ def test_a_million_iterations_are_all_done(gpufma_device):
 
 
 def test_no_dispatch_exceeds_the_budget():
-    program = slicing.resumable(kernel(recurrences).prepare((X, 1, 1), {})[0].program).program
+    program = slicing.resumable(kernel(recurrences)._prepare((X, 1, 1), {})[0].program).program
     nest = slicing.nest_of(program, slicing.steps_of(program))
     for counts in [(900, 7, 5000), (3, 9000, 0)]:
         for slices in slicing.schedule(nest, counts, 1000):

@@ -53,6 +53,10 @@ def test_testfloat_text(options, text, status, message):
     assert message in command(f"verify - --device host {options}", status, input=text.encode())
 
 
+def test_another_encoding_is_named():
+    assert "not UTF-8 text" in command("verify - --device host", 1, input=CASES.encode("utf-16"))
+
+
 SUITE = """
 import pytest
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpufma.algorithms import digits, word_arithmetic
 from gpufma.algorithms.word_arithmetic import Words
-from gpufma.array import indexing, operations
+from gpufma.array import indexing, labels, operations
 from gpufma.array.array import Array
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import from_host, is_lazy, to_numpy
@@ -52,6 +52,7 @@ class DoubleWord(Pair):
                 _converted(words[0], fmt) if lo is None else [_word(w, fmt) for w in words]
             )
             return
+        labels.require_broadcast_alike(map(labels.axes_of, (hi, lo)))
         given = [
             w if is_weak(w) or isinstance(w, Array) or is_lazy(w) else to_numpy(w)
             for w in (hi, lo)
@@ -90,16 +91,16 @@ class DoubleWord(Pair):
 
     @property
     def T(self) -> DoubleWord:
-        return self.from_words(self.hi.T, self.lo.T)
+        return self._from_words(self.hi.T, self.lo.T)
 
     def reshape(self, *shape: Any) -> DoubleWord:
-        return self.from_words(self.hi.reshape(*shape), self.lo.reshape(*shape))
+        return self._from_words(self.hi.reshape(*shape), self.lo.reshape(*shape))
 
     def copy(self) -> DoubleWord:
-        return self.from_words(self.hi.copy(), self.lo.copy())
+        return self._from_words(self.hi.copy(), self.lo.copy())
 
     def to_device(self, device: Any) -> DoubleWord:
-        return self.from_words(self.hi.to_device(device), self.lo.to_device(device))
+        return self._from_words(self.hi.to_device(device), self.lo.to_device(device))
 
     def astype(self, dtype: Any, *, rounding: str = "nearest_even") -> Any:
         return operations.astype(self, dtype, rounding=rounding)
@@ -108,7 +109,7 @@ class DoubleWord(Pair):
         return len(self.hi)
 
     def __getitem__(self, key: Any) -> DoubleWord:
-        return self.from_words(self.hi[key], self.lo[key])
+        return self._from_words(self.hi[key], self.lo[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if indexing.is_basic(key) and self._is_mutable():
@@ -150,16 +151,16 @@ class DoubleWord(Pair):
         )
 
     @classmethod
-    def normalised(cls, hi: Any, lo: Any, device: Any) -> DoubleWord:
+    def _normalised(cls, hi: Any, lo: Any, device: Any) -> DoubleWord:
         out = (hi, lo) if isinstance(hi, np.ndarray | Array) else None
-        return cls.from_words(*_normalised(hi, lo, out=out, device=device))
+        return cls._from_words(*_normalised(hi, lo, out=out, device=device))
 
     @classmethod
-    def lift(cls, value: Any, fmt: Format) -> DoubleWord:
-        return cls.from_words(*_converted(value, _word_format(fmt)))
+    def _lift(cls, value: Any, fmt: Format) -> DoubleWord:
+        return cls._from_words(*_converted(value, _word_format(fmt)))
 
     @classmethod
-    def trace(cls, op: str, operands: Sequence[Any], rounding: Rounding, target: Any) -> Any:
+    def _trace(cls, op: str, operands: Sequence[Any], rounding: Rounding, target: Any) -> Any:
         trace = active()
         values = [
             rebuild(x, map(trace.operand, leaves(x))) if isinstance(x, Pair) else trace.operand(x)
@@ -170,7 +171,7 @@ class DoubleWord(Pair):
         if rounding != Rounding.NEAREST_EVEN:
             raise ValueError("DoubleWord arithmetic has no directed rounding")
         if op == "convert":
-            return cls.from_words(*_converted(values[0], target.word))
+            return cls._from_words(*_converted(values[0], target.word))
         mask = [values.pop(0)] if op == "where" else []
         words = [x.hi if isinstance(x, Pair) else x for x in values]
         fmt = promote(require_format(word.type) for word in words if not is_weak(word))
@@ -182,14 +183,14 @@ class DoubleWord(Pair):
         if op in MIRRORED:
             op, pairs = MIRRORED[op], pairs[::-1]
         if op in word_arithmetic.ARITHMETIC:
-            return cls.from_words(*word_arithmetic.ARITHMETIC[op](*pairs))
+            return cls._from_words(*word_arithmetic.ARITHMETIC[op](*pairs))
         if op not in word_arithmetic.EXACT:
             raise TypeError(
                 f"gpufma has no {op} of a DoubleWord; apply it to x.astype(np.float64), which "
                 "rounds x once, or to the words x.hi and x.lo"
             )
         result = word_arithmetic.EXACT[op](*mask, *map(word_arithmetic.filled, pairs))
-        return cls.from_words(*result) if isinstance(result, tuple) else result
+        return cls._from_words(*result) if isinstance(result, tuple) else result
 
 
 _normalised = BuiltIn(word_arithmetic.normalised)

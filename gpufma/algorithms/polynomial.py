@@ -68,7 +68,7 @@ def _as_double_words(coefficients: Any, x: Any) -> Any:
     words = (value.dtype.word for value in (x, *coefficients) if isinstance(value, DoubleWord))
     dtype = PairType(DoubleWord, promote(words))
     pairs = [astype(coefficient, dtype) for coefficient in coefficients]
-    return DoubleWord.from_words(
+    return DoubleWord._from_words(
         *(
             np.array([np.asarray(leaves(pair)[k]) for pair in pairs], dtype.word.dtype)
             for k in (0, 1)

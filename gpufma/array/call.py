@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpufma import blocks, routing, selection
+from gpufma.array import labels
 from gpufma.array.array import Array, allocate
 from gpufma.array.operands import from_host, is_lazy, refuse_masked
 from gpufma.codegen.costs import needs_slicing
@@ -21,7 +22,7 @@ from gpufma.formats import FLOAT64, MASK, Bits, Shape, Type, as_bits, find_type,
 from gpufma.host import costs, elementwise
 from gpufma.program.graph import Program
 from gpufma.program.scalars import Number, scalar_bits
-from gpufma.program.structure import Pair, children, rebuild
+from gpufma.program.structure import Pair, children, in_order_of, rebuild
 from gpufma.program.tracing import INTEGER_OPERATIONS, Table, Traced, Value
 from gpufma.runtime.resident import Buffer, Resident, coincide, overlap
 
@@ -35,7 +36,7 @@ _broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)
 class Operands:
     """A call's arguments. Each of `values` is bits, an Array or a Python number."""
 
-    __slots__ = ("arrays", "kinds", "lazy", "shapes", "values")
+    __slots__ = ("arrays", "kinds", "labels", "lazy", "shapes", "values")
 
     def __init__(self, arguments: Sequence[Any]) -> None:
         self.kinds: list[Any] = []
@@ -43,8 +44,11 @@ class Operands:
         self.shapes: list[Shape] = []
         self.arrays: list[Array] = []
         self.lazy = False  # whether a Dask array is among them
+        self.labels: list[Any] = []
         for argument in arguments:
             self._add(argument, self.shapes)
+        if len(self.labels) > 1:
+            labels.require_broadcast_alike(self.labels)
 
     def _add(self, value: Any, shapes: list[Shape]) -> None:
         kind: Any = type(value)
@@ -67,6 +71,7 @@ class Operands:
             kind, self.lazy = type_of(value.dtype), True
             shapes.append(value.shape)
         else:
+            self.labels.append(labels.axes_of(value))
             value, kind = from_host(value)
             shapes.append(value.shape)
         self.kinds.append(kind)
@@ -112,22 +117,22 @@ def feed(traced: Traced, values: Sequence[Any]) -> list[Any]:
     if traced.prelude is not None:
         scalars = [
             np.array(scalar_bits(_plain(values[k]), FLOAT64, use), np.uint64)
-            for _, k, _, use in traced.prelude_feeds
+            for _, k, _, use, _ in traced.prelude_feeds
         ]
         computed = [np.empty((), element.bits) for element in traced.prelude.output_types]
         HOST.run(traced.prelude, scalars, computed)
     inputs = []
-    for origin, position, element, use in traced.feeds:
+    for origin, position, element, use, _ in traced.feeds:
         if origin == "array":
             inputs.append(values[position])
+        elif origin == "literal":
+            inputs.append(np.array(position, element.bits))
         elif element is MASK:
             inputs.append(computed[position])
         else:
-            number = position
-            if origin != "count":
-                number = (
-                    values[position] if origin == "scalar" else computed[position].view("f8").item()
-                )
+            number = (
+                values[position] if origin == "scalar" else computed[position].view("f8").item()
+            )
             inputs.append(np.array(scalar_bits(number, element, use), element.bits))
     return inputs
 
@@ -289,18 +294,13 @@ def data_for(array: Array, device: Device) -> Any:
     return array.to_device(device)._data
 
 
-@lru_cache(maxsize=256)
-def _straight_passes(program: Program, size: int) -> int:
-    return costs.passes(program, (), size)
-
-
 def _run_short(traced: Traced, operands: Operands) -> Any:
     """The commonest small call, without the general path's costs; None for any other."""
     program, shapes = traced.program, operands.shapes
     if not traced.is_plain or not shapes[0] or shapes.count(shapes[0]) != len(shapes):
         return None
     size = math.prod(shapes[0])
-    if not 0 < size <= _SHORT or not routing.stays_on_host(_straight_passes(program, size)):
+    if not 0 < size <= _SHORT or not routing.stays_on_host(costs.passes(program, (), size)):
         return None
     inputs = feed(traced, operands.values)
     if len(shapes[0]) > 1 and not all(map(blocks.is_packed, inputs)):
@@ -318,7 +318,7 @@ def run(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
         if result is not None:
             return result
     program, shape = traced.program, broadcast(operands.shapes)
-    targets = [] if out is None else targets_of(out, traced.result)
+    targets = [] if out is None else targets_of(in_order_of(traced.result, out), traced.result)
     if targets:
         shape = check_out_shape(targets, shape)
         _check_distinct(targets)

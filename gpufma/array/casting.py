@@ -50,7 +50,7 @@ def as_floats(
         words = (
             _of_objects(array, target.word, mode, 2) if array.dtype.kind == "O" else _halves(array)
         )
-        return target.pair.normalised(words[0], words[1], "host")
+        return target.pair._normalised(words[0], words[1], "host")
     assert isinstance(target, Format)
     if array.dtype.kind == "O":
         return _of_objects(array, target, mode, 1)[0]

@@ -50,7 +50,7 @@ def asarray(x: Any, dtype: Any = None, device: DeviceSpec = None) -> Any:
     NumPy data is copied. A `dtype` rounds once, to nearest.
     """
     if isinstance(x, Pair) and (dtype is None or pair_type(dtype, x) == x.dtype):  # type: ignore[attr-defined]
-        return x.from_words(asarray(x.hi, device=device), asarray(x.lo, device=device))
+        return x._from_words(asarray(x.hi, device=device), asarray(x.lo, device=device))
     if isinstance(x, Array) and (
         dtype is None or (not pair_type(dtype, x) and type_of(dtype) is x._type)
     ):
@@ -121,7 +121,7 @@ def assign(value: Any, target: Array) -> None:
 def empty(shape: Any, dtype: Any = np.float64, device: DeviceSpec = None) -> Any:
     """An Array whose elements are arbitrary."""
     if pair := pair_type(dtype):
-        return pair.pair.from_words(*(empty(shape, pair.word.dtype, device) for _ in range(2)))
+        return pair.pair._from_words(*(empty(shape, pair.word.dtype, device) for _ in range(2)))
     return allocate(indexing.stand_in(shape).shape, type_of(dtype), get_device(device))
 
 

@@ -17,7 +17,7 @@ from gpufma.program.tracing import Value, active, is_weak
 def _seeded(argument: Any) -> Any:
     """The same value as a node of its own. A double word varies in its high word."""
     if isinstance(argument, Pair):
-        return argument.from_words(_seeded(argument.hi), argument.lo)
+        return argument._from_words(_seeded(argument.hi), argument.lo)
     trace = active()
     value = trace.strong(argument)
     node = trace.builder.append(Node("identity", require_format(value.type), (value.node,)))

@@ -6,16 +6,19 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from gpufma.array import call
 from gpufma.array.call import DeviceSpec, Operands
-from gpufma.array.closures import Opaque, snapshot
+from gpufma.array.snapshots import Opaque, Snapshot, snapshot
+from gpufma.caching import SizedCache
+from gpufma.program.literals import Literals
 from gpufma.program.structure import Pair
 from gpufma.program.tracing import Traced, current, trace_function
 
-_MAX_TRACES = 256
+_TRACE_BYTES = 1 << 22
+_NOTHING = Snapshot(None, False)
 
 
 class Kernel:
@@ -42,7 +45,8 @@ class Kernel:
                 for k, p in enumerate(parameters.values())
                 if p.name in self.static and p.kind < p.VAR_POSITIONAL
             ]
-        self._traces: dict[Hashable, Traced] = {}
+        self._traces = SizedCache[Traced](_TRACE_BYTES)
+        self._literals = SizedCache[Literals](_TRACE_BYTES)
 
     def __call__(
         self, /, *args: Any, out: Any = None, device: DeviceSpec = None, **named: Any
@@ -53,14 +57,14 @@ class Kernel:
                     "out= and device= belong to the outermost call, not inside a kernel"
                 )
             return self.function(*args, **named)
-        traced, operands = self.prepare(args, named)
+        traced, operands = self._prepare(args, named)
         return call.run(traced, operands, out, device)
 
-    def _environment(self, fixed: Any) -> Hashable:
+    def _environment(self, fixed: dict[Any, Any]) -> Snapshot:
         """What a trace depends on besides the arguments' types."""
-        return snapshot((self.function, fixed))
+        return snapshot(self.function, fixed or None)
 
-    def split(
+    def _split(
         self, args: Sequence[Any], named: dict[str, Any]
     ) -> tuple[dict[Any, Any], dict[Any, Any]]:
         """The run-time and the static arguments, each by position or name."""
@@ -68,30 +72,32 @@ class Kernel:
         fixed = {k: given.pop(k) for k in (*self._static_positions, *self.static) if k in given}
         return given, fixed
 
-    def prepare(self, args: Sequence[Any], named: dict[str, Any]) -> tuple[Traced, Operands]:
+    def _prepare(self, args: Sequence[Any], named: dict[str, Any]) -> tuple[Traced, Operands]:
         places: Sequence[Any] = range(len(args))
         fixed: dict[Any, Any] = {}
         if named or self.static:
-            given, fixed = self.split(args, named)
+            given, fixed = self._split(args, named)
             places, args = tuple(given), list(given.values())
         pairs = tuple([(k, type(x)) for k, x in enumerate(args) if isinstance(x, Pair)])
         if pairs:
             args = [word for x in args for word in ((x.hi, x.lo) if isinstance(x, Pair) else (x,))]
         operands = Operands(args)
+        signature = (places, pairs, *operands.kinds)
         try:
-            key = (places, pairs, self._environment(fixed), *operands.kinds)
+            environment, has_numbers = self._environment(fixed)
         except Opaque:
-            return self._trace(places, pairs, fixed, operands.kinds), operands
-        traced = self._traces.get(key)
+            return self._trace(signature, fixed, has_numbers=True), operands
+        traced = self._traces.get((environment, signature))
         if traced is None:
-            if len(self._traces) >= _MAX_TRACES:
-                self._traces.clear()
-            traced = self._traces[key] = self._trace(places, pairs, fixed, operands.kinds)
+            traced = self._trace(signature, fixed, has_numbers)
+            self._traces.put((environment, signature), traced, traced.program.nbytes)
         return traced, operands
 
     def _trace(
-        self, places: Sequence[Any], pairs: Any, fixed: dict[Any, Any], kinds: Sequence[Any]
+        self, signature: tuple[Any, ...], fixed: dict[Any, Any], has_numbers: bool
     ) -> Traced:
+        places, pairs, *kinds = signature
+
         def with_arguments(*words: Any) -> Any:
             values = list(words)
             for k, pair in pairs:
@@ -99,17 +105,22 @@ class Kernel:
             args, named = joined(dict(zip(places, values)) | fixed)
             return self.function(*args, **named)
 
-        return trace_function(with_arguments, kinds)
+        literals = (self._literals.get(signature) or Literals()).following(has_numbers)
+        traced = trace_function(with_arguments, kinds, literals)
+        self._literals.put(signature, literals, traced.program.nbytes)
+        return traced
 
     def wgsl(self, /, *args: Any, device: DeviceSpec = None, **named: Any) -> str:
         """The shader that these arguments get on `device`; for the host, the emulated one."""
-        return call.source(*self.prepare(args, named), device)
+        return call.source(*self._prepare(args, named), device)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None:
             return self
-        bound = types.MethodType(self.function, instance)
-        return Kernel(bound, self.static)
+        # A trace is found by the values of the instance's attributes, so all may share them.
+        bound = Kernel(types.MethodType(self.function, instance), self.static)
+        bound._traces, bound._literals = self._traces, self._literals
+        return bound
 
     def __repr__(self) -> str:
         return f"<gpufma kernel {self.__name__}>"
@@ -127,12 +138,12 @@ class Kernel:
 class BuiltIn(Kernel):
     """A kernel whose function sees nothing that can change, with hashable static arguments."""
 
-    def _environment(self, fixed: Any) -> Hashable:
-        return tuple(fixed.items()) if fixed else None
+    def _environment(self, fixed: dict[Any, Any]) -> Snapshot:
+        return Snapshot(tuple(fixed.items()), False) if fixed else _NOTHING
 
 
 def joined(given: dict[Any, Any]) -> tuple[list[Any], dict[str, Any]]:
-    """The inverse of `Kernel.split`."""
+    """The inverse of `Kernel._split`."""
     named = {k: value for k, value in given.items() if isinstance(k, str)}
     return [given[k] for k in range(len(given) - len(named))], named
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpufma.array import dlpack
+from gpufma.array import dlpack, labels
 from gpufma.formats import FLOAT64, Bits, Type, as_bits, type_of
 from gpufma.program.scalars import NUMBER_TYPES, Number, rounded, scalar_bits, shown
 from gpufma.program.structure import Operators
@@ -35,6 +35,7 @@ def _item_types(items: Any) -> set[type]:
     types = set(map(type, items))
     if types <= {*NUMBER_TYPES, bool}:
         return types
+    labels.require_broadcast_alike(map(labels.axes_of, items))
     for item in items:
         if isinstance(item, list | tuple):
             types |= _item_types(item)

@@ -101,7 +101,9 @@ def astype(
 def _from_exact(x: Any, dtype: Any, out: Any, rounding: str, device: DeviceSpec) -> Any:
     target = pair_type(dtype) or type_of(dtype)
     types = (
-        target.pair.from_words(target.word, target.word) if isinstance(target, PairType) else target
+        target.pair._from_words(target.word, target.word)
+        if isinstance(target, PairType)
+        else target
     )
     if is_lazy(x):
         return lazily().by_blocks(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpufma import blocks, routing
-from gpufma.array import call, operations
+from gpufma.array import call, labels, operations
 from gpufma.array.array import Array, allocate
 from gpufma.array.call import DeviceSpec, Operands
 from gpufma.array.contraction import Contraction, aligned
@@ -138,22 +138,23 @@ def of_short_vectors(factors: Sequence[Any], rounding: str) -> Any:
     return reduction.sum_of_vectors(job, vectors).view(fmt.dtype)[0]
 
 
-def _addend_words(
-    add: Argument, found: Contraction, weak: Format, uses: Sequence[Use]
-) -> list[Word]:
-    rows = found.shape[: found.kept]
+def _addend_places(add: Argument, found: Contraction) -> list[int | None]:
+    """For each of its axes; one of length 1 needs no place."""
     if not call.broadcasts_to(add.shape, found.result_shape):
         raise ValueError(
             f"add has shape {add.shape}, which does not broadcast to shape {found.result_shape}"
         )
-    # Axes of length 1 need no place, and keepdims does not reorder the others.
-    long_axes = iter(axis for axis, length in enumerate(rows) if length != 1)
-    place_of_axis = [next(long_axes) if length != 1 else None for length in found.result_shape]
-    own = [
-        (place, n)
-        for place, n in zip(place_of_axis[::-1], add.shape[::-1])
-        if place is not None and n != 1
-    ][::-1]
+    # keepdims does not reorder the longer axes.
+    long_axes = iter(axis for axis, length in enumerate(found.shape[: found.kept]) if length != 1)
+    places = [next(long_axes) if length != 1 else None for length in found.result_shape]
+    own = zip(places[len(places) - len(add.shape) :], add.shape)
+    return [place if length != 1 else None for place, length in own]
+
+
+def _addend_words(
+    add: Argument, found: Contraction, weak: Format, uses: Sequence[Use]
+) -> list[Word]:
+    own = [(k, n) for k, n in zip(_addend_places(add, found), add.shape) if k is not None]
     words = add.words(tuple(place for place, _ in own), weak, uses)
     return [word._replace(value=word.value.reshape(tuple(n for _, n in own))) for word in words]
 
@@ -194,6 +195,8 @@ def exact_sum(
 ) -> Any:
     """The sum of the factors' products, and `add`."""
     given = [*factors, *([add] if add else [])]
+    places = [*found.places, *([_addend_places(add, found)] if add else [])]
+    labels.require_alike((axes, own) for x, own in zip(given, places) for axes in x.operands.labels)
     common = promote(require_format(element) for argument in given for element in argument.types)
     pair = pair_type(dtype, common)
     if dtype is None:
@@ -215,4 +218,4 @@ def exact_sum(
     )
     if room is not None:
         operations.negative(room, out=room, device=spec)
-    return pair.pair.normalised(high, low, spec)
+    return pair.pair._normalised(high, low, spec)

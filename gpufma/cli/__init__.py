@@ -30,6 +30,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
+        except UnicodeDecodeError as error:
+            raise click.ClickException(f"the input is not UTF-8 text: {error}") from error
         except (ValueError, TypeError, RuntimeError, MemoryError, OSError) as error:
             raise click.ClickException(str(error)) from error
 

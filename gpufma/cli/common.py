@@ -50,10 +50,25 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
         yield lambda steps: bar.advance(task, steps)
 
 
+def is_stdout(path: Path | None) -> bool:
+    """Whether `path` is where standard output goes; messages then belong on standard error."""
+    try:
+        return path is not None and os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    except OSError:  # there is no such file yet, or the output is no file
+        return False
+
+
+def is_stream(path: Path) -> bool:
+    return is_stdout(path) or (path.exists() and not path.is_file())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
-    if path.exists() and not path.is_file():  # a pipe or a device
+    if is_stdout(path):
+        yield sys.stdout.buffer
+        return
+    if is_stream(path):
         with path.open("wb") as file:
             yield file
         return

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -128,19 +129,19 @@ def fma(
         raise click.UsageError(f"give three operands, A B C, not {len(texts)}")
     operands, fmt = _operands(texts, dtype, rounding)
     has_files = not all(map(numbers.is_number, texts))
-    device = get_device(spec)
+    device, say = get_device(spec), partial(click.echo, err=common.is_stdout(output))
     if not has_files:
-        click.echo(_comparison(operands, fmt, rounding, device))
+        say(_comparison(operands, fmt, rounding, device))
     if output is not None:
         with common.replacing(output) as file:
             shape = _save(file, operands, fmt, rounding, device)
             del operands  # Windows does not replace a file while it is mapped
-        click.echo(f"wrote {output}: {fmt}, shape {shape}")
+        say(f"wrote {output}: {fmt}, shape {shape}")
     elif has_files:
         if math.prod(broadcast([x.shape for x in operands])) > _CHUNK:
             raise click.UsageError("the result is too large to print; give -o OUT.npy")
         result = operations.fma(
             *(_in_format(x, fmt) for x in operands), rounding=rounding, device=device
         )
-        click.echo(np.array2string(np.asarray(result), floatmode="unique"))
-    click.echo(f"{fmt}, {rounding}, on {common.describe(device)}")
+        say(np.array2string(np.asarray(result), floatmode="unique"))
+    say(f"{fmt}, {rounding}, on {common.describe(device)}")

@@ -147,7 +147,7 @@ def shader(
         return
     _require_expressible(include, target)
     shaders = {output: compute_shader(include, prefix)}
-    if include.plans and output is not None:
+    if include.plans and output is not None and not common.is_stream(output):
         shaders[output.with_suffix(f".canary{output.suffix}")] = canary_shader(include, prefix)
         emulated = compute_shader(build(functions, types, prefix=prefix), prefix)
         shaders[output.with_suffix(f".emulated{output.suffix}")] = emulated
@@ -155,7 +155,7 @@ def shader(
     for path, (header, code) in shaders.items():
         translated = code.encode() if target == "wgsl" else naga.translate(code, target)
         if target == "spirv":
-            click.echo(f"{path}\n{header}")
+            click.echo(f"{path}\n{header}", err=common.is_stdout(output))
         elif target == "glsl":  # #version must come first
             translated = translated.replace(b"\n", f"\n{header}".encode(), 1)
         else:

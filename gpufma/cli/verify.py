@@ -87,7 +87,7 @@ def _replay(tally: Tally, device: Device, batches: Any, rounding: str) -> None:
 
 
 @click.command()
-@click.argument("file", required=False, type=click.File(encoding="utf-8-sig", errors="replace"))
+@click.argument("file", required=False, type=click.File(encoding="utf-8-sig"))
 @common.device_option
 @click.option(
     "--dtype", "dtypes", type=common.FORMAT_NAMES, multiple=True, help="Default: all four."

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
+from gpufma.caching import per_program
 from gpufma.codegen.plans import FUSABLE, Plans, variant_of
 from gpufma.program.graph import Program
 from gpufma.program.slicing import STEP_BUDGET, Nest, loop_counts, nest_of, steps_of
@@ -52,7 +52,7 @@ def table_driven(program: Program) -> list[int]:
     ]
 
 
-@lru_cache(maxsize=256)
+@per_program
 def slicing_nest(program: Program) -> Nest:
     """Costs under which `ELEMENT_BUDGET` also keeps the steps within theirs, whatever the plans."""
     share_of_step = -(-ELEMENT_BUDGET // STEP_BUDGET)

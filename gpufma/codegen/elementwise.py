@@ -42,6 +42,7 @@ class KernelShader(NamedTuple):
     state_words: int  # for each packet
     hardware_formats: tuple[Format, ...]
     instructions: list[int]  # of each node for one element, if that takes every path
+    code_size: int  # in instructions
 
 
 def _careful(
@@ -144,13 +145,15 @@ def kernel_shader(
         fast, results = inline(program, plans, lanes, lambda k, lane: inputs[k].lane(lane))
         for output, values in zip(outputs, results):
             output.pack(values)
-    careful, steps = None, None
+    careful, steps, size = None, None, inlined * lanes * sum(paths[0])
     if not inlined or any(plans[fmt].guards for fmt in hardware):
         careful, steps = _careful(program, plans if inlined else {}, inputs, lanes, int64, limits)
         if steps is None:
             paths.append(costs.inlined(program, careful_plans(plans) if inlined else {}))
+            size += len(careful.results[0]) * sum(paths[1])
         else:
             paths.append(costs.table_driven(program))
+            size += _SHORT
 
     bindings = {
         x.buffer: Binding(x.buffer, x.element if x.access == "dense" else "u32")
@@ -193,4 +196,4 @@ def kernel_shader(
     stems = [name.rstrip("0123456789") for name in bindings]
     roles = tuple((stem, int(name[len(stem) :] or 0)) for stem, name in zip(stems, bindings))
     instructions = list(map(sum, zip(*(paths if inlined else paths[1:]))))
-    return KernelShader(shader, lanes, roles, steps, state_words, hardware, instructions)
+    return KernelShader(shader, lanes, roles, steps, state_words, hardware, instructions, size)

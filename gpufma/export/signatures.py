@@ -63,7 +63,7 @@ def _traced(
     name: str, function: Callable[..., Any], types: dict[str, Any], extra: Sequence[Any] = ()
 ) -> Exported:
     parameters = {
-        key: t.pair.from_words(t.word, t.word) if isinstance(t, PairType) else t
+        key: t.pair._from_words(t.word, t.word) if isinstance(t, PairType) else t
         for key, t in types.items()
     }
     shapes = list(parameters.values())

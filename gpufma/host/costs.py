@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 
+from gpufma.caching import per_program
 from gpufma.formats import FLOAT32, FLOAT64, Bits, Rounding
 from gpufma.host import estimates
 from gpufma.program.graph import LEAVES, ROUNDED, Node, Program
@@ -22,7 +22,7 @@ def _node_passes(node: Node) -> int:
     return 60 if node.type is FLOAT64 else 30
 
 
-@lru_cache(maxsize=256)
+@per_program
 def _by_loops(program: Program) -> dict[tuple[int, ...], int]:
     """The passes under each nest of loops, which is named by the inputs that hold its counts."""
     found: dict[tuple[int, ...], int] = {}

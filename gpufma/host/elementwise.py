@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpufma import blocks
+from gpufma.caching import per_program
 from gpufma.formats import FLOAT32, FLOAT64, INDEX, Bits, Format, Rounding, require_format
 from gpufma.host import costs, exact, floating, integer, threads
 from gpufma.program.graph import LEAVES, ROUNDED, Node, Program
@@ -89,7 +89,7 @@ def _loop_step(k: int, loop: Node, end: Node, body: list[Step]) -> Step:
     return step
 
 
-@lru_cache(maxsize=256)
+@per_program
 def _evaluator(program: Program, ieee: bool) -> _Evaluator:
     bodies: list[list[Step]] = [[]]
     for k, node in enumerate(program.nodes):

@@ -12,6 +12,7 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 import gpufma
+from gpufma.array import labels
 from gpufma.array.call import DeviceSpec, broadcast
 from gpufma.array.gradient import grad
 from gpufma.array.kernel import Kernel, joined
@@ -27,7 +28,7 @@ __all__ = ["fma", "wrap"]
 jax.tree_util.register_pytree_node(
     gpufma.DoubleWord,
     lambda x: ((x.hi, x.lo), None),
-    lambda _, words: gpufma.DoubleWord.from_words(*words),
+    lambda _, words: gpufma.DoubleWord._from_words(*words),
 )
 
 
@@ -37,6 +38,7 @@ def _is_count(x: Any) -> bool:
 
 def _arrays(given: dict[Any, Any]) -> dict[Any, Any]:
     """The arguments that are no Python scalars. JAX's weak ones take the others' format."""
+    labels.require_broadcast_alike(map(labels.axes_of, given.values()))
     arrays = {
         k: x if isinstance(x, jax.Array) else to_numpy(x)
         for k, x in given.items()
@@ -66,7 +68,7 @@ def _differentiable(kernel: Kernel, others: list[Any], device: DeviceSpec) -> Ca
         counts = list(map(_is_count, arrays))
         shape = broadcast([x.shape for x in arrays])
         samples = [0 if count else np.empty(0, x.dtype) for x, count in zip(arrays, counts)]
-        types = kernel.prepare([*samples, *others], {})[0].result
+        types = kernel._prepare([*samples, *others], {})[0].result
 
         def compute(*values: Any) -> Any:
             if any(count and x.size > 1 for x, count in zip(values, counts)):
@@ -123,7 +125,7 @@ def wrap(kernel: Callable[..., Any], *, device: DeviceSpec = None) -> Callable[.
 
     @functools.wraps(kernel, updated=())
     def wrapped(*args: Any, **named: Any) -> Any:
-        given, fixed = inner.split(args, named)
+        given, fixed = inner._split(args, named)
         fixed |= {key: given.pop(key) for key in named if isinstance(given.get(key), str)}
         arrays = _arrays(given)
         scalars = {k: x for k, x in given.items() if k not in arrays}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Hashable
+from functools import cache, partial
 from typing import TypeVar
 
 from gpufma.codegen.layout import Layout
@@ -32,9 +32,24 @@ class Compiler:
         # Whether loads and stores are of u64, and why not if the adapter has it.
         self.int64 = variant != "emulated" and "shader-int64" in context.device.features
         self.int64_fault: str | None = None
-        self.kernel = lru_cache(maxsize=512)(self._kernel)
-        self.sum = cache(partial(self._reducer, CompiledSum, reducer_check.check_sum))
-        self.extreme = cache(partial(self._reducer, CompiledExtreme, reducer_check.check_extreme))
+
+    def _cached(self, make: Callable[..., Compiled], *key: Hashable) -> Compiled:
+        cache = self._context.compiled
+        compiled = cache.get((self, *key))
+        if compiled is None:
+            compiled = make(*key)
+            cache.put((self, *key), compiled, compiled.nbytes)
+        return compiled
+
+    def kernel(self, program: Program, layout: Layout, sliced: bool) -> CompiledKernel:
+        return self._cached(self._kernel, program, layout, sliced)
+
+    def sum(self, form: SumForm) -> CompiledSum:
+        return self._cached(partial(self._reducer, CompiledSum, reducer_check.check_sum), form)
+
+    def extreme(self, form: ExtremeForm) -> CompiledExtreme:
+        check = reducer_check.check_extreme
+        return self._cached(partial(self._reducer, CompiledExtreme, check), form)
 
     def plan(self, fmt: Format, below: str | None = None) -> Plan:
         """The first variant of `fmt` that passes its canaries, or the first after `below`."""

@@ -50,6 +50,7 @@ class Program:
         self.tables = frozenset(k for k, node in enumerate(self.inputs) if node.op == "table")
         # From each `loop` to its `end`.
         self.loops = {node.args[0]: k for k, node in enumerate(nodes) if node.op == "end"}
+        self.nbytes = 2000 + 400 * len(self.nodes)  # roughly, with what is derived from it
         self._hash = hash((self.nodes, self.outputs))
 
     def __reduce__(self) -> tuple[Any, ...]:

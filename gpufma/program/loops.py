@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from gpufma.formats import INDEX
-from gpufma.program.structure import Pair, children, leaves, rebuild, with_children
+from gpufma.program.structure import Pair, children, in_order_of, leaves, rebuild, with_children
 from gpufma.program.tracing import Trace, Value, current, is_integer, is_weak
 
 State = TypeVar("State")
@@ -18,7 +18,8 @@ def loop(n: Any, body: Callable[[Any, State], State], state: State) -> State:
 
     In a kernel the loop runs on the device. `n` is an integer that may differ between calls with
     no recompile, up to 2**30. `i` computes like a Python scalar. `state` is a value or nested
-    tuples of values; each keeps its format, and a Python scalar takes the one that `body` gives it.
+    tuples, lists and dicts of values; each keeps its format, and a Python scalar takes the one that
+    `body` gives it.
     """
     trace = current.trace
     if trace is None:
@@ -54,6 +55,7 @@ def _trace_body(trace: Trace, end: int, body: Callable[..., Any], state: Any) ->
     update = body(Value(builder, index, weak=True, integer=True), as_state(carries))
     if update is None:
         raise TypeError("a loop's body must return the new state")
+    update = in_order_of(state, update)
     update = rebuild(update, map(trace.operand, leaves(update)))
     if _has_weak_leaf_to_settle(state, update):
         builder.close_loop(index, carries, carries)
@@ -95,7 +97,7 @@ def _conform(trace: Trace, tree: Any, like: Any) -> Any:
     if pairs is not None:
         return with_children(tree, [_conform(trace, *pair) for pair in pairs])
     if isinstance(like, Pair):
-        return like.lift(tree, like.hi.type if is_weak(tree) else tree.type)
+        return like._lift(tree, like.hi.type if is_weak(tree) else tree.type)
     if is_weak(tree) and not is_weak(like):
         return Value(trace.builder, trace.node(tree, like.type))
     return tree

@@ -52,6 +52,7 @@ class Operators:
     """Maps Python's operators and NumPy's ufuncs to gpufma's operations."""
 
     __slots__ = ()
+    __pandas_priority__ = 5000  # above a DataFrame's, so that pandas hands operators to us
 
     def _operate(self, op: str, *operands: Any, out: Any = None) -> Any:
         raise NotImplementedError
@@ -93,8 +94,9 @@ class Operators:
         if name in ("shape", "ndim", "size") and len(args) == 1 and not options:
             return getattr(self, name)
         raise TypeError(
-            f"np.{name} does not take gpufma's values; use gpufma's own function if there is one, "
-            "or download with np.asarray(x) outside any kernel"
+            f"{function.__module__.replace('numpy', 'np', 1)}.{name} does not take "
+            "gpufma's values; use gpufma's own function if there is one, or download "
+            "with np.asarray(x) outside any kernel"
         )
 
 
@@ -138,23 +140,23 @@ class Pair(InPlace):
     lo: Any
 
     @classmethod
-    def from_words(cls, hi: Any, lo: Any) -> Any:
+    def _from_words(cls, hi: Any, lo: Any) -> Any:
         pair = object.__new__(cls)
         pair.hi, pair.lo = hi, lo
         return pair
 
     @classmethod
-    def normalised(cls, hi: Any, lo: Any, device: Any) -> Pair:
+    def _normalised(cls, hi: Any, lo: Any, device: Any) -> Pair:
         """From arrays of a rounded number and of its rounded remainder, which it overwrites."""
         raise NotImplementedError
 
     @classmethod
-    def lift(cls, value: Any, fmt: Format) -> Pair:
+    def _lift(cls, value: Any, fmt: Format) -> Pair:
         """A traced value or a Python scalar as two words of `fmt`."""
         raise NotImplementedError
 
     @classmethod
-    def trace(cls, op: str, operands: Sequence[Any], rounding: Rounding, target: Any) -> Any:
+    def _trace(cls, op: str, operands: Sequence[Any], rounding: Rounding, target: Any) -> Any:
         """Apply `op` to operands of which at least one is a pair."""
         raise NotImplementedError
 
@@ -184,6 +186,8 @@ def pair_type(dtype: Any, like: Any = None) -> PairType | None:
 def children(tree: Any) -> Sequence[Any] | None:
     if isinstance(tree, Pair):
         return tree.hi, tree.lo
+    if isinstance(tree, dict):
+        return list(tree.values())
     return tree if isinstance(tree, tuple | list) else None
 
 
@@ -194,8 +198,24 @@ def leaves(tree: Any) -> list[Any]:
 
 def with_children(like: Any, parts: Sequence[Any]) -> Any:
     if isinstance(like, Pair):
-        return like.from_words(*parts)
+        return like._from_words(*parts)
+    if isinstance(like, dict):
+        return dict(zip(like, parts))
     return like._make(parts) if hasattr(like, "_make") else type(like)(parts)
+
+
+def in_order_of(like: Any, tree: Any) -> Any:
+    """`tree`, with each dict in the order of the keys of its counterpart in `like`."""
+    if isinstance(like, dict) or isinstance(tree, dict):
+        if not (isinstance(like, dict) and isinstance(tree, dict) and like.keys() == tree.keys()):
+            found = list(tree) if isinstance(tree, dict) else type(tree).__name__
+            wanted = f"a dict with the keys {list(like)}" if isinstance(like, dict) else "no dict"
+            raise TypeError(f"expected {wanted}, not {found}")
+        return {key: in_order_of(like[key], tree[key]) for key in like}
+    own, parts = children(like), children(tree)
+    if own is None or parts is None or len(own) != len(parts):
+        return tree
+    return with_children(tree, list(map(in_order_of, own, parts)))
 
 
 def rebuild(like: Any, new_leaves: Iterator[Any]) -> Any:

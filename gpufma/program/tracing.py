@@ -31,6 +31,7 @@ from gpufma.program.graph import (
     Program,
     too_large,
 )
+from gpufma.program.literals import Literals
 from gpufma.program.scalars import NUMBER_TYPES, Use, scalar_bits
 from gpufma.program.structure import (
     MIRRORED,
@@ -109,13 +110,22 @@ class Value(Operators):
             "declare a scalar argument with kernel(static=...)"
         )
 
+    def _refuse_loop_index(self) -> None:
+        if self.integer and self.builder is active().builder:
+            raise TypeError(
+                "a loop's i is known only at run time, so it cannot index a list or an array, nor "
+                "be a Python number; write a Python `for` loop, which unrolls, or gpufma.polyval"
+            )
+
     def __index__(self) -> NoReturn:
+        self._refuse_loop_index()
         raise TypeError(
             "a traced value is no Python number; use gpufma's functions in place of math's and "
             "gpufma.loop in place of range, or declare a scalar argument with kernel(static=...)"
         )
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        self._refuse_loop_index()
         raise unsupported("conversion of a traced value to a NumPy array")
 
     def __getitem__(self, index: Any) -> NoReturn:
@@ -145,12 +155,13 @@ class Table(NamedTuple):
 class Feed(NamedTuple):
     """Where a program's input comes from."""
 
-    # "array" or "scalar": an argument; "prelude": an output of the prelude; "count": a loop's
-    # literal count, which is `position` itself
+    # "array" or "scalar": an argument; "prelude": an output of the prelude; "literal": a loop's
+    # count or another number of the function's own, whose bits are `position` itself
     origin: str
     position: int
     type: Type
     use: Use | Rounding = Use.NEAREST
+    serial: int = 0
 
 
 class IntegerStep(NamedTuple):
@@ -208,7 +219,8 @@ def is_integer(value: Any) -> bool:
 
 
 class Trace:
-    def __init__(self, kinds: Sequence[Any]) -> None:
+    def __init__(self, kinds: Sequence[Any], literals: Literals) -> None:
+        self._literals = literals
         self.builder = Builder()
         self.prelude = Builder()
         self._has_arrays = any(kind not in (int, float) for kind in kinds)
@@ -231,6 +243,12 @@ class Trace:
     def _feed(self, feed: Feed, op: str = "input", builder: Builder | None = None) -> int:
         key = self._feeds.setdefault(feed, len(self._feeds))
         return (builder or self.builder).add(op, feed.type, attr=key)
+
+    def _literal(self, element: Type, bits: int, is_plain_zero: bool = False) -> int:
+        if element is MASK or not self._literals.passes(bits, is_plain_zero):
+            return self.builder.constant(element, bits)
+        # Each has an input of its own, so that the program stays the same if two happen to agree.
+        return self._feed(Feed("literal", bits, element, serial=len(self._literals.bits)))
 
     def _position(self, value: Value) -> int | None:
         """Among the arguments and integer steps, if a scalar is one of those."""
@@ -274,7 +292,7 @@ class Trace:
         if isinstance(value, bool | np.generic) or (type(value) is np.ndarray and not value.ndim):
             array = np.asarray(value)
             element = type_of(array.dtype)
-            return Value(self.builder, self.builder.constant(element, int(as_bits(array, element))))
+            return Value(self.builder, self._literal(element, int(as_bits(array, element))))
         raise TypeError(
             f"a kernel computes with its arguments and with scalars, not with a "
             f"{type(value).__name__}; pass each array as an argument of its own"
@@ -288,9 +306,12 @@ class Trace:
             require_format(source)
             raise TypeError("a mask is needed here, such as x > 0 or a bool array")
         if not isinstance(value, Value) and target is INDEX:
-            return self._feed(Feed("count", scalar_bits(value, INDEX), INDEX))
+            return self._feed(
+                Feed("literal", scalar_bits(value, INDEX), INDEX, serial=len(self._feeds))
+            )
         if not isinstance(value, Value):
-            return builder.constant(target, scalar_bits(value, target, use))
+            bits = scalar_bits(value, target, use)
+            return self._literal(target, bits, type(value) is int and not value)
         if value.builder is self.prelude:
             position = self._position(value)
             place = ("prelude", value.node) if position is None else ("scalar", position)
@@ -320,10 +341,10 @@ class Trace:
         if op in ("matmul", "vecdot"):
             raise no_reductions(op)
         if isinstance(target, PairType):
-            return target.pair.trace(op, operands, rounding, target)
+            return target.pair._trace(op, operands, rounding, target)
         for candidate in operands:
             if isinstance(candidate, Pair):
-                return candidate.trace(op, operands, rounding, target)
+                return candidate._trace(op, operands, rounding, target)
         values = [self.operand(value) for value in operands]
         if op == "copy":
             return values[0]
@@ -406,9 +427,11 @@ class Trace:
         )
 
 
-def trace_function(function: Callable[..., Any], kinds: Sequence[Any]) -> Traced:
+def trace_function(
+    function: Callable[..., Any], kinds: Sequence[Any], literals: Literals | None = None
+) -> Traced:
     """Trace `function`, called with one symbolic argument for each of `kinds`."""
-    trace = Trace(kinds)
+    trace = Trace(kinds, literals or Literals())
     outer, current.trace = current.trace, trace
     try:
         return trace.finish(function(*map(trace.argument, range(len(kinds)), kinds)))

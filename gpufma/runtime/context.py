@@ -9,10 +9,12 @@ import ctypes
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
 import wgpu
 
+from gpufma.caching import SizedCache
 from gpufma.codegen.elementwise import FXC_LIMITS, USUAL_LIMITS
 from gpufma.codegen.templates import METAL_STORAGE_BUFFERS, WORKGROUP_SIZE, Shader
 from gpufma.formats import Shape, Type
@@ -28,6 +30,7 @@ Result = TypeVar("Result")
 
 MAX_ELEMENTS = (1 << 32) - (1 << 16)  # shaders index with u32
 
+_COMPILED_BYTES = 1 << 28
 _SUBMIT_WORK = 1 << 28
 _SUBMIT_COMMANDS = 256
 _SUBMISSIONS_IN_FLIGHT = 32
@@ -66,7 +69,7 @@ class Context:
         )
         self.pool = Pool(limits["max-buffer-size"], self._create_buffer, self._settle)
         self.idle_stages: list[Buffer] = []
-        self._pipelines: dict[Shader, Pipeline] = {}
+        self.compiled = SizedCache[Any](_COMPILED_BYTES, on_drop=self.forget)
         self._commands: list[Command] = []
         self._parameter_bytes = 0
         self._work = 0
@@ -149,7 +152,7 @@ class Context:
             self.pool.share(buffer)
 
     def forget(self, buffer: Buffer | None = None) -> None:
-        """Let go of `buffer`, or of every buffer that was dropped."""
+        """Let go of `buffer`, or of every buffer and pipeline that was dropped."""
         self._worker.run(lambda: self._queue.forget(buffer and buffer.raw))
 
     def compile(self, shader: Shader) -> Pipeline:
@@ -164,11 +167,9 @@ class Context:
         except wgpu.GPUError as error:
             raise ShaderFault(f"does not compile ({summary(error)})") from error
 
-    def pipeline(self, shader: Shader) -> Pipeline:
-        """As `compile`, for the few shaders that are worth keeping for good."""
-        if shader not in self._pipelines:
-            self._pipelines[shader] = self.compile(shader)
-        return self._pipelines[shader]
+    @cached_property
+    def _touch(self) -> Pipeline:
+        return self.compile(_TOUCH)
 
     def dispatch(
         self,
@@ -200,7 +201,7 @@ class Context:
             return False
         if any(raw.map_state != "unmapped" for raw in shared):
             raise ValueError("this Array's GPUBuffer is mapped; unmap it before using the Array")
-        touch = self.pipeline(_TOUCH)
+        touch = self._touch
         try:
             self._refusable(lambda: all(self._queue.bind(touch, [(raw, 0, 4)]) for raw in shared))
         except wgpu.GPUError as error:

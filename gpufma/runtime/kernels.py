@@ -22,6 +22,7 @@ from gpufma.program.slicing import (
 )
 from gpufma.runtime.budget import BYTE
 from gpufma.runtime.context import Context
+from gpufma.runtime.pipeline import estimated_bytes
 from gpufma.runtime.resident import Resident, Window
 from gpufma.runtime.staging import put
 
@@ -63,6 +64,7 @@ class CompiledKernel:
             self._compiled, plans, layout, int64=int64, limits=context.code_limits
         )
         self.source: str = self.shader.shader.source
+        self.nbytes = estimated_bytes(self.shader.code_size) + program.nbytes
         self._pipeline = context.compile(self.shader.shader)
         steps = self.shader.steps
         self._steps = None if steps is None else put(context, steps, INDEX)

@@ -13,6 +13,11 @@ from gpufma.codegen.templates import Shader
 Range = tuple[wgpu.GPUBuffer, int, int]
 
 
+def estimated_bytes(instructions: int) -> int:
+    """What a pipeline takes on lavapipe, which keeps more of each than other drivers do."""
+    return (1 << 19) + 1500 * instructions
+
+
 class Pipeline:
     def __init__(self, device: wgpu.GPUDevice, shader: Shader) -> None:
         self._device = device

@@ -9,6 +9,7 @@ from gpufma.formats import INDEX
 from gpufma.program.reduction import Extreme, Sum
 from gpufma.runtime.budget import BYTE
 from gpufma.runtime.context import Context
+from gpufma.runtime.pipeline import estimated_bytes
 from gpufma.runtime.resident import Resident, Window
 from gpufma.runtime.tiles import Tile
 
@@ -45,11 +46,12 @@ class CompiledSum:
         self.context, self.form = context, form
         shader = sum_shader(form, int64 and form.packed)
         self.source: str = shader.source
+        self.nbytes = estimated_bytes(form.lanes * instructions_per_term(form.job) + 1000)
         self._pipeline = context.compile(shader)
         if form.stage == "segment":
             settle = sum_shader(SumForm(form.job, "settle"))
             self.source += settle.source
-            self._settle = context.pipeline(settle)
+            self._settle = context.compile(settle)
 
     def launch(self, tile: Tile, target: Target, addends: bool = True) -> None:
         """The stage "whole" rounds into `target`, and "segment" adds to the totals there."""
@@ -83,6 +85,7 @@ class CompiledExtreme:
         self.context, self.form = context, form
         shader = extreme_shader(form, int64)
         self.source: str = shader.source
+        self.nbytes = estimated_bytes(form.lanes * instructions_per_term(form.job))
         self._pipeline = context.compile(shader)
 
     def launch(self, tile: Tile, target: Target) -> None:
