@@ -41,7 +41,7 @@ FLOAT_BUILTINS = {"fma", "bitcast", "unpack2x16float"}
 CONSTRUCTORS = {"array", "vec2", "vec3", "vec4", "u32", "i32", "u64", "i64", "f32", "f64"}
 STATEMENTS = {
     *("fn", "let", "var", "const", "struct", "return", "if", "for", "while"),
-    *("switch", "case", "default"),
+    *("switch", "case", "default", "loop", "break"),
 }
 # Shift counts stay below the width. Only u32 is divided. naga makes i32 arithmetic wrap.
 OPERATORS = {
@@ -49,7 +49,7 @@ OPERATORS = {
     *("==", "!=", "<", "<=", ">", ">=", "=", "+=", "&=", "|=", "<<=", "++", "--"),
 }
 
-_KEYWORDS = STATEMENTS | {"alias", "break", "continue", "continuing", "else", "loop", "override"}
+_KEYWORDS = STATEMENTS | {"alias", "continue", "continuing", "else", "override"}
 # They only inform the probe's report, or are checked by their own results.
 _DIAGNOSTICS = {"driver", "long_loop", "no_contraction", "integer_canary", "receipt"}
 
@@ -86,7 +86,7 @@ def shaders():
         long = trace_function(everything, [fmt, fmt, MASK, int]).program
         for variant in variants_of(fmt):
             plans = {fmt: Plan(variant, GUARDS)}
-            for program, access in [(short, "dense strided uniform"), (long, "dense " * 3)]:
+            for program, access in [(short, "runs strided uniform"), (long, "dense " * 3)]:
                 layout = Layout((*access.split(), "uniform")[: len(program.inputs)], 2)
                 yield kernel_shader(program, plans, layout, int64=True).shader.source
             yield compute_shader(build([gpufma.fma], fmt.dtype, variant=variant), "gpufma").code
@@ -111,14 +111,14 @@ def test_shaders_use_only_what_is_cleared(monkeypatch):
     assert used == INTEGER_BUILTINS | FLOAT_BUILTINS | CONSTRUCTORS | STATEMENTS | OPERATORS
     entries = {path.stem for path in (templates.SHADERS / "entry").iterdir()}
     covered = {name.removeprefix("entry/").removesuffix(".wgsl") for name in rendered}
-    assert entries - covered == _DIAGNOSTICS | {"elements"}
+    assert entries - covered == _DIAGNOSTICS | {"elements", "runs"}
 
 
 def test_each_integer_builtin_has_a_canary():
     assert {re.match(r"\w+", text)[0] for text in integers.TABLES[32]} >= INTEGER_BUILTINS
 
 
-@pytest.mark.parametrize("text", ["firstLeadingBit(x)", "x && y", "x ^= y", "loop { }"])
+@pytest.mark.parametrize("text", ["firstLeadingBit(x)", "x && y", "x ^= y", "continue"])
 def test_a_new_construct_is_noticed(text):
     cleared = INTEGER_BUILTINS | FLOAT_BUILTINS | CONSTRUCTORS | STATEMENTS | OPERATORS
     assert len(constructs(f"fn f(x: vec2<u32>) -> u32 {{ {text}; }}") - cleared) == 1

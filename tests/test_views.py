@@ -64,6 +64,17 @@ def test_views_of_one_array_as_operands_and_out(device, data, dtype):
     assert_same_bits(x, values)
 
 
+@pytest.mark.parametrize("dtype", ["?", "f2", "f4", "f8"])
+@pytest.mark.parametrize("variant", ["auto", "emulated"])
+def test_long_rows_at_every_alignment(gpufma_device, dtype, variant):
+    values = values_of(dtype, 3, 4, 43)
+    x = gpufma.asarray(values, device=gpufma.get_device(gpufma_device, variant=variant))
+    for start, length in zip(range(9), (16, 17, 19, 23, 29, 31, 32, 33, 34)):
+        row = slice(start, start + length)
+        for key in (1, 2, row), (slice(None, None, -1), slice(1, None), row):
+            assert_same_bits(x[key].copy(), values[key])
+
+
 @settings(max_examples=40)
 @given(data=st.data())
 def test_reshaping_copies_only_where_numpy_does(device, data):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpufma.codegen import costs, library
 from gpufma.codegen.inline import Body, inline
-from gpufma.codegen.layout import Layout
+from gpufma.codegen.layout import MAX_LANES, Layout
 from gpufma.codegen.packets import Operand
 from gpufma.codegen.plans import Plans, careful_plans, variant_of
 from gpufma.codegen.steps import table_driven
@@ -78,6 +78,8 @@ def _lanes(program: Program, layout: Layout, size: int, limits: CodeLimits) -> t
     sizes = [element.itemsize for element in (*stored, *program.output_types)]
     fewest = max(4 // min(sizes), 1)
     lanes = max(16 // max(sizes), 4)
+    if "runs" in layout.access:  # a packet costs one more read, which a long one spreads
+        lanes = MAX_LANES
     if program.loops or size > _SHORT:
         lanes = 4  # as the step budget assumes
     while lanes > fewest and (layout.narrow or lanes * size > limits.vector):
@@ -156,24 +158,26 @@ def kernel_shader(
             size += _SHORT
 
     bindings = {
-        x.buffer: Binding(x.buffer, x.element if x.access == "dense" else "u32")
+        x.buffer: Binding(x.buffer, x.element)
         for x in inputs
         if x.buffer == x.name and x.access != "uniform"
     }
     for x in outputs:
-        word = "atomic<u32>" if x.per_word > 1 else "u32"
-        bindings[x.buffer] = Binding(x.buffer, word if x.access == "strided" else x.element, True)
+        shares_words = x.access == "strided" and x.per_word > 1
+        bindings[x.buffer] = Binding(x.buffer, "atomic<u32>" if shares_words else x.element, True)
     if steps is not None:
         bindings["steps"] = Binding("steps", "vec4<u32>")
     # An input that is an output shares its index too.
-    strided = [x for x in (*inputs, *outputs) if x.access == "strided" and x.buffer == x.name]
+    walked = [
+        x for x in (*inputs, *outputs) if x.access in ("strided", "runs") and x.buffer == x.name
+    ]
     parameters = ["zero", "packets"]
     for x in inputs:
         if x.access == "uniform":
             parameters += [x.name, f"{x.name}_high"][: x.type.words]
-    if strided:
+    if walked:
         parameters += ["first", "count", *numbered("length", layout.rank)]
-    for x in strided:
+    for x in walked:
         parameters += [f"{x.name}_offset", *numbered(f"{x.name}_stride", layout.rank)]
     parameters += [f"{x.name}_offset" for x in inputs if x.access == "table"]
 
@@ -183,7 +187,8 @@ def kernel_shader(
         bindings=bindings.values(),
         inputs=inputs,
         outputs=outputs,
-        strided=strided,
+        strided=[x for x in walked if x.access == "strided"],
+        in_runs=[x for x in walked if x.access == "runs"],
         rank=layout.rank,
         lanes=lanes,
         uses_hardware=bool(hardware),

@@ -9,10 +9,14 @@ from typing import NamedTuple
 from gpufma import blocks
 from gpufma.formats import Shape
 
+MAX_LANES = 16  # elements in a packet
+
 
 class Layout(NamedTuple):
-    """`access` has "dense", "uniform", "strided", "table" or "saved" for each input; an input that
-    is also output k has "out{k}". Saved inputs are also, in order, the last outputs.
+    """`access` has "dense", "uniform", "strided", "runs", "table" or "saved" for each input; an
+    input that is also output k has "out{k}". One in runs is strided, but contiguous along the last
+    axis, which is no shorter than a packet. Saved inputs are also, in order, the last
+    outputs.
     """
 
     access: tuple[str, ...]
@@ -32,9 +36,15 @@ class Walk(NamedTuple):
 
 @lru_cache(maxsize=256)
 def layout_of(
-    inputs: tuple[str | Shape, ...], outputs: tuple[str | Shape, ...], shape: Shape
+    inputs: tuple[str | Shape, ...],
+    outputs: tuple[str | Shape, ...],
+    shape: Shape,
+    padded: bool = True,
 ) -> tuple[Layout, Walk]:
-    """Each operand is an access, or else its strides along `shape`."""
+    """Each operand is an access, or else its strides along `shape`.
+
+    Runs are read in vectors of 16 bytes, so the inputs' buffers must be `padded` for that.
+    """
     strides = {k: x for k, x in enumerate((*inputs, *outputs)) if not isinstance(x, str)}
     access = tuple(x if isinstance(x, str) else "strided" for x in inputs)
     if not strides:
@@ -42,5 +52,8 @@ def layout_of(
     lengths, merged = blocks.merge_axes(shape, list(strides.values()))
     if not lengths:
         lengths, merged = (1,), [(0,)] * len(merged)
+    if padded and lengths[-1] >= MAX_LANES:
+        runs = {k for k, own in zip(strides, merged) if own[-1] == 1}
+        access = tuple("runs" if k in runs else how for k, how in enumerate(access))
     scattered = tuple(k - len(inputs) for k in strides if k >= len(inputs))
     return Layout(access, len(lengths), scattered), Walk(lengths, dict(zip(strides, merged)))

@@ -22,8 +22,8 @@ def _pick(choices: Sequence[str], index: str) -> str:
 class Operand:
     """An input or output of a kernel.
 
-    `access` is "dense", "uniform", "strided", "table", or "saved" for a loop's state, which starts
-    at word `first_word` of each packet's share of the state buffer.
+    `access` is "dense", "uniform", "strided", "runs", "table", or "saved" for a loop's state, which
+    starts at word `first_word` of each packet's share of the state buffer.
     """
 
     name: str
@@ -42,8 +42,12 @@ class Operand:
         self.in_packets = self.access in ("dense", "saved")
         self.vector_words = 1 if self.access == "saved" else min(self.word_count, 4)
         self.vectors = self.word_count // self.vector_words
-        self.int64 &= self.vector_words == 4
+        self.int64 &= self.vector_words == 4 or self.access == "runs"
         self.element = "vec2<u64>" if self.int64 else integer_type(32 * self.vector_words)
+        if self.access == "runs":
+            self.element = "vec2<u64>" if self.int64 else "vec4<u32>"
+        elif self.access != "saved" and not self.in_packets:
+            self.element = "u32"
 
     def _vector(self, k: int, packet: str = "packet") -> str:
         if self.access == "saved":
@@ -56,6 +60,8 @@ class Operand:
         return f"words_of({vector})" if self.int64 else vector
 
     def _word(self, k: int) -> str:
+        if self.access == "runs":
+            return f"{self.name}_word{k}"
         vector, component = divmod(k, self.vector_words)
         return f"{self.name}_packet{vector}" + f".{'xyzw'[component]}" * (self.vector_words > 1)
 

@@ -99,7 +99,7 @@ def sum_shader(form: SumForm, int64: bool = False) -> Shader:
         for k, (name, fmt) in enumerate(zip(numbered("x", len(job.operands)), job.operands))
         if stage != "settle"
     ]
-    bindings = [Binding(x.name, x.element if x.access == "dense" else "u32") for x in operands]
+    bindings = [Binding(x.name, x.element) for x in operands]
     if stage != "whole":
         bindings.append(Binding("totals", "i32" if stage == "settle" else "atomic<i32>", True))
     if stage != "segment":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from gpufma.runtime.kernels import CompiledKernel, Input
 from gpufma.runtime.resident import Resident
 from gpufma.runtime.staging import Chunk, stream
 
-_ORDINARY, _HARD, _COPIES = 512, 128, 8
+_ORDINARY, _HARD, _COPIES = 544, 128, 8
 _COUNT = _ORDINARY + _HARD * _COPIES
-_BOUND = ("dense", "strided", "table")
+_BOUND = ("dense", "strided", "runs", "table")
 
 
 @cache
@@ -62,21 +62,24 @@ def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
     for j, results in enumerate(expected):
         read = f"out{j}" in layout.access
         contents[first + j] = columns[layout.access.index(f"out{j}")] if read else ~results
-    strided = [k for k, how in enumerate(layout.access) if how == "strided"]
+    strided = [k for k, how in enumerate(layout.access) if how in ("strided", "runs")]
     strided += [first + j for j in layout.scattered]
     # No packet divides these lengths.
-    inner = (1,) * (layout.rank - 3) + (2, 3)[max(3 - layout.rank, 0) :]
+    inner = (1,) * (layout.rank - 3) + (2, 49)[max(3 - layout.rank, 0) :]
     lengths = (_COUNT // math.prod(inner), *inner)
 
-    def scattered(stored: Bits) -> Bits:
-        """Transposed and reversed, between elements that must stay as they are."""
-        return stored[-2:0:-1].reshape(lengths[::-1]).T
+    def scattered(k: int, stored: Bits) -> Bits:
+        """Rows with gaps, or else transposed and reversed. What lies between must stay."""
+        if k < first and layout.access[k] == "runs":
+            rows = stored[1:].reshape(-1, lengths[-1] + 2)[: _COUNT // lengths[-1], :-2]
+            return rows.reshape(lengths)
+        return stored[_COUNT:0:-1].reshape(lengths[::-1]).T
 
     def stored(k: int, values: Bits) -> Bits:
         if k not in strided:
             return values
-        array = np.ones(_COUNT + 2, values.dtype)
-        scattered(array)[...] = values.reshape(lengths)
+        array = np.ones(_COUNT // lengths[-1] * (lengths[-1] + 2) + 1, values.dtype)
+        scattered(k, array)[...] = values.reshape(lengths)
         return array
 
     types = [*(node.type for node in program.inputs), *program.output_types]
@@ -89,7 +92,9 @@ def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
         for k, target in enumerate(targets, first):
             initial, arrays[k] = arrays[k], context.empty(target.shape, target.type)
             context.copy_run(initial, arrays[k])
-        views = {k: x.arranged(scattered) if k in strided else x for k, x in arrays.items()}
+        views = {
+            k: x.arranged(partial(scattered, k)) if k in strided else x for k, x in arrays.items()
+        }
         inputs: list[Input] = [views.get(k, column) for k, column in enumerate(columns)]
         outputs = [views[k] for k in range(first, len(types))]
         walk = Walk(lengths * bool(strided), {k: views[k].strides for k in strided})

@@ -135,7 +135,8 @@ def run(
         else "uniform"
         for k, x in enumerate(inputs)
     )
-    layout, walk = layout_of(accesses, tuple(x.access(shape) for x in written), shape)
+    padded = not any(x.buffer.foreign for x in arrays)
+    layout, walk = layout_of(accesses, tuple(x.access(shape) for x in written), shape, padded)
     compiler(program, layout, sliced).launch(inputs, written, walk)
     for j in indirect:
         copy(context, compiler, written[j], outputs[j])

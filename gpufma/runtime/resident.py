@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpufma import blocks
+from gpufma.codegen.layout import MAX_LANES
 from gpufma.formats import Bits, Shape, Type
 
-# The most elements in a packet, and the largest alignment that an adapter may ask of a binding.
-_MAX_LANES = 16
+# The largest alignment that an adapter may ask of a binding.
 ALIGNMENT = 256
 
 
@@ -48,7 +48,7 @@ class Resident:
         self.buffer, self.shape, self.type, self.offset = buffer, shape, element, offset
         self.size = math.prod(shape)
         self.strides = blocks.contiguous_strides(shape)
-        self.dense = not buffer.foreign or self.size % _MAX_LANES == 0
+        self.dense = not buffer.foreign or self.size % MAX_LANES == 0
 
     @property
     def ndim(self) -> int:
@@ -74,7 +74,7 @@ class Resident:
         part.dense = (
             part.is_contiguous
             and offset * self.itemsize % ALIGNMENT == 0
-            and (ends_alike or part.size % _MAX_LANES == 0)
+            and (ends_alike or part.size % MAX_LANES == 0)
         )
         return part
 

@@ -4,6 +4,7 @@
    the fast code set `risk`, or everywhere if there is no fast code. It takes a few lanes at a time
    in a loop, which drivers neither compile once for each lane nor pay for in full when it is not taken. #}
 {% import "entry/elements.wgsl" as elements %}
+{% import "entry/runs.wgsl" as runs %}
 {{ elements.parameters(parameters) }}
 {% for binding in bindings %}
 @group(0) @binding({{ loop.index }}) var<storage, {{ "read_write" if binding.writable else "read" }}> {{ binding.name }}: array<{{ binding.element }}>;
@@ -31,8 +32,13 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% if uses_hardware %}
     runtime_zero = zero;
 {% endif %}
-{% if strided %}
+{% if rank %}
     {{ elements.coordinates("at", "params.first + packet * %du" % lanes, rank) }}
+{% endif %}
+{% if in_runs %}
+{{ runs.load(in_runs, rank, lanes) -}}
+{% endif %}
+{% if strided %}
 {% for lane in range(lanes) %}
 {% for operand in strided %}
     let {{ operand.name }}_index{{ lane }} = params.{{ operand.name }}_offset + {{ elements.offset("at", rank, operand.name ~ "_stride") }};

@@ -5,7 +5,7 @@
 {% set t = type.suffix %}
 {% set B = bits_type(result) %}
 {{ elements.parameters(parameters) }}
-@group(0) @binding(1) var<storage, read> x0: array<{{ operand.element if lanes > 1 else "u32" }}>;
+@group(0) @binding(1) var<storage, read> x0: array<{{ operand.element }}>;
 @group(0) @binding(2) var<storage, read_write> results: array<{{ elements.word(result) }}>;
 
 {{ elements.status(3) }}

@@ -89,6 +89,14 @@ def kernels(table, device):
         finished(device, gpufma.fma, x, y, z),
         0.8,
     )
+    stencil = gpufma.kernel(lambda c, n, s, w, e: c + 0.25 * (n + s + w + e))
+    for name in ("float16", "float32", "float64"):
+        u, v = on_device(device, normal(name, 2, 1777, 2003))
+        views = u[1:-1, 1:-1], u[:-2, 1:-1], u[2:, 1:-1], u[1:-1, :-2], u[1:-1, 2:]
+        whole = finished(device, stencil, *(view.copy() for view in views))
+        for label, out in [("views", None), ("views, into a view", v[1:-1, 1:-1])]:
+            ours = finished(device, stencil, *views, out=out)
+            table.slowdown(f"{name} stencil on {label} / on five Arrays", ours, whole, 1.5)
     chance = np.random.default_rng(1).random(N)
     for label, share, value, target in [
         ("half zeros", 0.5, 0, 0.8),
