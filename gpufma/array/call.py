@@ -191,7 +191,9 @@ def _protected(
     """The inputs, with a copy of each one that an output could overwrite before it is read."""
     for output in outputs:
         for k, x in enumerate(inputs):
-            if (k in program.tables or not coincide(x, output)) and overlap(x, output):
+            if x is output and k not in program.tables:
+                continue
+            if overlap(x, output) and (k in program.tables or not coincide(x, output)):
                 own = device if isinstance(x, Resident) and device else HOST
                 inputs[k] = own.empty(x.shape, program.inputs[k].type)
                 own.copy(x, inputs[k])

@@ -6,19 +6,19 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, overload
 
 from gpufma.array import call
 from gpufma.array.call import DeviceSpec, Operands
-from gpufma.array.snapshots import Opaque, Snapshot, snapshot
+from gpufma.array.snapshots import Snapshot
 from gpufma.caching import SizedCache
 from gpufma.program.literals import Literals
 from gpufma.program.structure import Pair
 from gpufma.program.tracing import Traced, current, trace_function
 
 _TRACE_BYTES = 1 << 22
-_NOTHING = Snapshot(None, False)
+_LITERAL_BYTES = 1 << 16  # a list of a long kernel's numbers
 
 
 class Kernel:
@@ -60,9 +60,22 @@ class Kernel:
         traced, operands = self._prepare(args, named)
         return call.run(traced, operands, out, device)
 
-    def _environment(self, fixed: dict[Any, Any]) -> Snapshot:
-        """What a trace depends on besides the arguments' types."""
-        return snapshot(self.function, fixed or None)
+    def _environment(self, fixed: dict[Any, Any]) -> Hashable:
+        """What a trace depends on besides the arguments' types; None if that cannot be told."""
+        snapshot = Snapshot(self.function)
+        if fixed:
+            snapshot.visit(fixed)
+        return tuple(snapshot.key) if snapshot.is_complete else None
+
+    def _literals_for(self, signature: Hashable, fixed: dict[Any, Any]) -> Literals:
+        """Each value of a static argument is compiled in, so each has a history of its own."""
+        static = Snapshot(fixed)
+        key = (signature, *static.key)
+        literals = Literals(Snapshot(self.function).origins(), self._literals.get(key))
+        self._literals.put(
+            key, Literals(bits=literals.bits, passed=literals.passed), _LITERAL_BYTES
+        )
+        return literals
 
     def _split(
         self, args: Sequence[Any], named: dict[str, Any]
@@ -83,19 +96,15 @@ class Kernel:
             args = [word for x in args for word in ((x.hi, x.lo) if isinstance(x, Pair) else (x,))]
         operands = Operands(args)
         signature = (places, pairs, *operands.kinds)
-        try:
-            environment, has_numbers = self._environment(fixed)
-        except Opaque:
-            return self._trace(signature, fixed, has_numbers=True), operands
+        environment = self._environment(fixed)
         traced = self._traces.get((environment, signature))
         if traced is None:
-            traced = self._trace(signature, fixed, has_numbers)
-            self._traces.put((environment, signature), traced, traced.program.nbytes)
+            traced = self._trace(signature, fixed)
+            if environment is not None:
+                self._traces.put((environment, signature), traced, traced.program.nbytes)
         return traced, operands
 
-    def _trace(
-        self, signature: tuple[Any, ...], fixed: dict[Any, Any], has_numbers: bool
-    ) -> Traced:
+    def _trace(self, signature: tuple[Any, ...], fixed: dict[Any, Any]) -> Traced:
         places, pairs, *kinds = signature
 
         def with_arguments(*words: Any) -> Any:
@@ -105,10 +114,7 @@ class Kernel:
             args, named = joined(dict(zip(places, values)) | fixed)
             return self.function(*args, **named)
 
-        literals = (self._literals.get(signature) or Literals()).following(has_numbers)
-        traced = trace_function(with_arguments, kinds, literals)
-        self._literals.put(signature, literals, traced.program.nbytes)
-        return traced
+        return trace_function(with_arguments, kinds, self._literals_for(signature, fixed))
 
     def wgsl(self, /, *args: Any, device: DeviceSpec = None, **named: Any) -> str:
         """The shader that these arguments get on `device`; for the host, the emulated one."""
@@ -138,8 +144,11 @@ class Kernel:
 class BuiltIn(Kernel):
     """A kernel whose function sees nothing that can change, with hashable static arguments."""
 
-    def _environment(self, fixed: dict[Any, Any]) -> Snapshot:
-        return Snapshot(tuple(fixed.items()), False) if fixed else _NOTHING
+    def _environment(self, fixed: dict[Any, Any]) -> Hashable:
+        return tuple(fixed.items())
+
+    def _literals_for(self, signature: Hashable, fixed: dict[Any, Any]) -> Literals:
+        return Literals()
 
 
 def joined(given: dict[Any, Any]) -> tuple[list[Any], dict[str, Any]]:

@@ -8,12 +8,13 @@ known to be immutable or compared in full makes the snapshot fail.
 from __future__ import annotations
 
 import abc
+import array
 import dataclasses
 import dis
 import enum
 import types
 import typing
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -22,11 +23,13 @@ import numpy as np
 
 from gpufma.array.array import Array
 from gpufma.array.purity import is_pure
+from gpufma.program.literals import Origins
 from gpufma.program.scalars import float_bits
 from gpufma.program.structure import Pair, PairType
 
 _CONSTANTS = frozenset({bool, str, bytes, range, type(None), type(...)})
 _MAX_ITEMS = 4096
+_SHORT = 4  # a longer sequence of numbers is a table, and no set of settings
 _MISSING = object()
 _HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time, as all of Python's are
 _READS_GLOBAL = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
@@ -47,13 +50,8 @@ _PLAIN_BASES = frozenset({object, tuple, abc.ABC, typing.Generic})
 _ENUM_BASES = frozenset({enum.Enum, enum.ReprEnum, enum.IntEnum, enum.StrEnum, int, float, str})
 
 
-class Opaque(Exception):
-    """The value could change without a trace, so the kernel must be traced at every call."""
-
-
-class Snapshot(NamedTuple):
-    key: Hashable  # differs whenever anything that was seen does
-    has_numbers: bool
+class _Opaque(Exception):
+    """The value could change without a trace."""
 
 
 class _Names(NamedTuple):
@@ -82,6 +80,14 @@ def _names(code: types.CodeType) -> _Names | None:
     return _Names(tuple(sorted(names)), tuple(sorted(attributes)))
 
 
+def _constants(code: types.CodeType) -> Iterator[object]:
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _constants(constant)
+        else:
+            yield from constant if isinstance(constant, tuple) else [constant]
+
+
 def _sees_only_fields(method: object, fields: Iterable[str]) -> bool:
     """As the comparisons and hashes do that `dataclass` writes."""
     code = getattr(method, "__code__", None)
@@ -89,31 +95,46 @@ def _sees_only_fields(method: object, fields: Iterable[str]) -> bool:
     return names is not None and set(names) <= {"__class__", "NotImplemented", "hash", *fields}
 
 
-class _Walk:
-    def __init__(self) -> None:
+class Snapshot:
+    """Of a function. `is_complete` is false if it can see something that `key` does not cover."""
+
+    def __init__(self, function: object) -> None:
         self.key: list[object] = []
-        self.has_numbers = False
+        self.is_complete = True
+        self._settings: list[object] = []
+        self._settled: list[Iterable[object]] = []
         self._seen: dict[int, int] = {}
         self._alive: list[object] = []  # so that no id is used twice
         self._attributes: dict[str, None] = {}
         self._namespaces: list[Mapping[str, object]] = []
+        self.visit(function)
+
+    def origins(self) -> Origins:
+        codes = [part for part in self.key if isinstance(part, types.CodeType)]
+        settled = [*self._settled, *map(_constants, codes)]
+        derives = not self.is_complete or any(type(x) is not int for x in self._settings)
+        numbers = frozenset(id(number) for numbers in settled for number in numbers)
+        return Origins(frozenset(map(id, self._settings)), numbers, derives)
 
     def visit(self, value: Any) -> None:
         kind = type(value)
         if kind is float or kind is int or kind is Fraction:
-            self.has_numbers = True
+            self._settings.append(value)
             self.key.append((kind, float_bits(value) if kind is float else value))
         elif kind in _CONSTANTS or value is _MISSING:
             self.key.append((kind, value))
         elif id(value) in self._seen:
             self.key.append(self._seen[id(value)])
-        elif kind is PairType or isinstance(value, np.dtype) or is_pure(value):
+        elif kind is PairType or is_pure(value) or isinstance(value, np.dtype):
             self.key.append((kind, value))
         else:
             self._seen[id(value)] = len(self._seen)
             self._alive.append(value)
             self.key.append(kind)
-            self._parts(value, kind)
+            try:
+                self._parts(value, kind)
+            except (_Opaque, RecursionError):
+                self.is_complete = False
 
     def _each(self, items: Iterable[object]) -> None:
         for item in items:
@@ -126,16 +147,24 @@ class _Walk:
         elif kind is types.ModuleType:
             # Ours and NumPy's load names at first use, and then hold them as others do.
             if "__getattr__" in vars(value) and value.__name__ not in ("gpufma", "numpy"):
-                raise Opaque
+                raise _Opaque
+            settings = len(self._settings)
             self._namespace(vars(value))
+            if value.__name__ in ("math", "numpy"):  # pi is no setting
+                self._settled.append(self._settings[settings:])
+                del self._settings[settings:]
         elif kind in (tuple, list, dict, frozenset, set):
             if len(value) > _MAX_ITEMS:
-                raise Opaque
-            self._each(value.items() if kind is dict else value)
+                raise _Opaque
+            if kind is not dict and len(value) > _SHORT and set(map(type, value)) == {float}:
+                self._settled.append(value)
+                self.key.append(array.array("d", value).tobytes())
+            else:
+                self._each(value.items() if kind is dict else value)
         elif kind is np.ndarray or isinstance(value, np.generic):
             if value.size > _MAX_ITEMS or value.dtype.hasobject:
-                raise Opaque
-            self.has_numbers = True
+                raise _Opaque
+            self._settings += [value] * (value.size <= _SHORT)
             self.key.append((value.dtype, value.shape, value.tobytes()))
         elif kind is partial:
             self._each((value.func, value.args, value.keywords))
@@ -161,16 +190,18 @@ class _Walk:
     def _function(self, function: types.FunctionType) -> None:
         names = _names(function.__code__)
         if names is None:
-            raise Opaque
+            raise _Opaque
         try:
             cells = [cell.cell_contents for cell in function.__closure__ or ()]
         except ValueError:  # a cell that is not filled yet
-            raise Opaque from None
+            raise _Opaque from None
         self.key.append(function.__code__)
         self._learn(names.attributes)
         scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
         cells += [scope.get(name, builtins.get(name, _MISSING)) for name in names.globals]
-        self._each((*cells, function.__defaults__, function.__kwdefaults__))
+        self._each(cells)
+        if function.__defaults__ or function.__kwdefaults__:
+            self._each((function.__defaults__, function.__kwdefaults__))
         if function.__dict__:
             self._namespace(function.__dict__)
 
@@ -195,20 +226,20 @@ class _Walk:
     def _class(self, kind: type, constructed: bool) -> None:
         is_enum = type(kind) is enum.EnumType
         if not is_enum and type(kind) not in (type, abc.ABCMeta):
-            raise Opaque
+            raise _Opaque
         self.key.append(kind)
         for base in kind.__mro__:
             if base in _PLAIN_BASES or (is_enum and base in _ENUM_BASES):
                 continue
             if not base.__flags__ & _HEAP_TYPE:
-                raise Opaque
+                raise _Opaque
             self._namespace(vars(base))
             for name in [name for name in vars(base) if name[:2] == name[-2:] == "__"]:
                 method = vars(base)[name]
                 if name in _UNOBSERVED or not (callable(method) or type(method) is classmethod):
                     continue
                 if not isinstance(method, types.FunctionType | staticmethod):  # it is written in C
-                    raise Opaque
+                    raise _Opaque
                 if name in _CONSTRUCTORS and (is_enum or not constructed):
                     continue
                 if not _sees_only_fields(method, getattr(kind, "__dataclass_fields__", ())):
@@ -232,20 +263,8 @@ class _Walk:
             self._each(x for x in fields if not isinstance(x, np.ndarray | Array))
 
 
-_FIELD_DESCRIPTORS = (types.MemberDescriptorType, type(Snapshot.key))
+_FIELD_DESCRIPTORS = (types.MemberDescriptorType, type(_Names.globals))
 
 
 def _reads_a_field(attribute: object) -> bool:
     return isinstance(attribute, _FIELD_DESCRIPTORS)
-
-
-def snapshot(function: object, static: object) -> Snapshot:
-    """Of a function and its static arguments, or Opaque. `has_numbers` is of the function alone."""
-    walk = _Walk()
-    try:
-        walk.visit(function)
-        has_numbers = walk.has_numbers
-        walk.visit(static)
-    except RecursionError:
-        raise Opaque from None
-    return Snapshot(tuple(walk.key), has_numbers)

@@ -244,8 +244,8 @@ class Trace:
         key = self._feeds.setdefault(feed, len(self._feeds))
         return (builder or self.builder).add(op, feed.type, attr=key)
 
-    def _literal(self, element: Type, bits: int, is_plain_zero: bool = False) -> int:
-        if element is MASK or not self._literals.passes(bits, is_plain_zero):
+    def _literal(self, number: object, element: Type, bits: int) -> int:
+        if element is MASK or not self._literals.passes(number, bits):
             return self.builder.constant(element, bits)
         # Each has an input of its own, so that the program stays the same if two happen to agree.
         return self._feed(Feed("literal", bits, element, serial=len(self._literals.bits)))
@@ -292,7 +292,7 @@ class Trace:
         if isinstance(value, bool | np.generic) or (type(value) is np.ndarray and not value.ndim):
             array = np.asarray(value)
             element = type_of(array.dtype)
-            return Value(self.builder, self._literal(element, int(as_bits(array, element))))
+            return Value(self.builder, self._literal(value, element, int(as_bits(array, element))))
         raise TypeError(
             f"a kernel computes with its arguments and with scalars, not with a "
             f"{type(value).__name__}; pass each array as an argument of its own"
@@ -310,8 +310,7 @@ class Trace:
                 Feed("literal", scalar_bits(value, INDEX), INDEX, serial=len(self._feeds))
             )
         if not isinstance(value, Value):
-            bits = scalar_bits(value, target, use)
-            return self._literal(target, bits, type(value) is int and not value)
+            return self._literal(value, target, scalar_bits(value, target, use))
         if value.builder is self.prelude:
             position = self._position(value)
             place = ("prelude", value.node) if position is None else ("scalar", position)

@@ -162,8 +162,8 @@ def overlap(x: View, y: View) -> bool:
 
 def coincide(x: View, y: View) -> bool:
     """Whether each element of one is the same element of the other."""
-    if x is y:
-        return True
+    if x is y or x.shape != y.shape:
+        return x is y
     layouts = {
         (a.ctypes.data, a.shape, a.itemsize, *(s for s, n in zip(a.strides, a.shape) if n > 1))
         for a in _addresses(x, y) or ()
