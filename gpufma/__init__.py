@@ -42,11 +42,11 @@ if TYPE_CHECKING:
         where,
     )
     from gpufma.array.reductions import all, any, dot, matmul, max, min, sum, vecdot
-    from gpufma.device import Device
+    from gpufma.diagnostics.report import Report, probe
     from gpufma.export.include import wgsl
-    from gpufma.program.loops import loop
-    from gpufma.report import Report, probe
-    from gpufma.selection import devices, get_device
+    from gpufma.ir.loops import loop
+    from gpufma.placement.device import Device
+    from gpufma.placement.selection import devices, get_device
 
 _HOMES = {
     "algorithms.double_word": "DoubleWord",
@@ -60,11 +60,11 @@ _HOMES = {
     " greater_equal isfinite isnan less less_equal multiply"
     " negative not_equal rint sqrt subtract where",
     "array.reductions": "all any dot matmul max min sum vecdot",
-    "device": "Device",
+    "placement.device": "Device",
     "export.include": "wgsl",
-    "program.loops": "loop",
-    "report": "Report probe",
-    "selection": "devices get_device",
+    "ir.loops": "loop",
+    "diagnostics.report": "Report probe",
+    "placement.selection": "devices get_device",
 }
 
 __all__ = [

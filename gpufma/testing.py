@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpufma import blocks
 from gpufma.array.array import Array
 from gpufma.array.operands import from_host
-from gpufma.formats import Bits, Format, Type
-from gpufma.program.structure import Pair
+from gpufma.core import blocks
+from gpufma.core.types import Bits, Format, Type
+from gpufma.ir.structure import Pair
 
 _SHOWN = 10
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import gpufma
-from gpufma.adapter_device import AdapterDevice
-from gpufma.formats import FORMATS
-from gpufma.runtime import staging
+from gpufma.backends.wgpu.backend import AdapterDevice
+from gpufma.backends.wgpu.runtime import staging
+from gpufma.core.types import FORMATS
 
 pytest_plugins = ["pytester"]
 

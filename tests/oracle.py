@@ -6,8 +6,8 @@ from functools import cache
 import gmpy2
 import numpy as np
 
-from gpufma.formats import FORMATS, ROUNDINGS, format_of
-from gpufma.probing import cases
+from gpufma.core import cases
+from gpufma.core.types import FORMATS, ROUNDINGS, format_of
 
 MODES = list(ROUNDINGS)
 ALL_FORMATS = list(FORMATS.values())

@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, float_mode, linux_only, run_python
 
 import gpufma
-from gpufma.formats import FORMATS
+from gpufma.core.types import FORMATS
 from gpufma.testing import assert_same_bits
 
 VECTORS = ROOT.parent / "shared" / "vectors"

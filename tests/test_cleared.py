@@ -18,18 +18,23 @@ import jinja2
 import pytest
 
 import gpufma
-from gpufma.codegen import library, templates
-from gpufma.codegen.elementwise import kernel_shader
-from gpufma.codegen.layout import Layout
-from gpufma.codegen.plans import GUARDS, Plan, variants_of
-from gpufma.codegen.reduction import ExtremeForm, SumForm, extreme_shader, sum_shader
+from gpufma.backends.wgpu.checks import integers
+from gpufma.backends.wgpu.codegen import library, templates
+from gpufma.backends.wgpu.codegen.layout import Layout
+from gpufma.backends.wgpu.codegen.map_shader import kernel_shader
+from gpufma.backends.wgpu.codegen.plans import GUARDS, Plan, variants_of
+from gpufma.backends.wgpu.codegen.reducer_shaders import (
+    ExtremeForm,
+    SumForm,
+    extreme_shader,
+    sum_shader,
+)
+from gpufma.backends.wgpu.runtime.mapping import identity
+from gpufma.core.types import FORMATS, MASK, Rounding
 from gpufma.export.compute import compute_shader
 from gpufma.export.include import build
-from gpufma.formats import FORMATS, MASK, Rounding
-from gpufma.probing import integers
-from gpufma.program.reduction import Extreme, Sum
-from gpufma.program.tracing import trace_function
-from gpufma.runtime.elementwise import identity
+from gpufma.ir.jobs import Extreme, Sum
+from gpufma.ir.tracing import trace_function
 
 # Right for the operands that we give them: the bounds of clamp are in order.
 INTEGER_BUILTINS = {

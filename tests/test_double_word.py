@@ -12,7 +12,7 @@ from support import normal
 
 import gpufma
 from gpufma import DoubleWord, kernel
-from gpufma.formats import FLOAT32, FLOAT64, format_of
+from gpufma.core.types import FLOAT32, FLOAT64, format_of
 from gpufma.testing import assert_same_bits
 
 words = pytest.mark.parametrize("word", [FLOAT32, FLOAT64], ids=str)

@@ -13,13 +13,13 @@ from support import normal
 from wgpu.backends.wgpu_native import GPUCommandEncoder, GPUComputePassEncoder
 
 import gpufma
-from gpufma import routing, selection
-from gpufma.adapter_device import AdapterDevice
 from gpufma.array import call
-from gpufma.formats import FLOAT16
-from gpufma.probing import integers
-from gpufma.runtime import staging
-from gpufma.runtime.adapters import Adapter
+from gpufma.backends.wgpu.backend import AdapterDevice
+from gpufma.backends.wgpu.checks import integers
+from gpufma.backends.wgpu.runtime import staging
+from gpufma.backends.wgpu.runtime.adapters import Adapter
+from gpufma.core.types import FLOAT16
+from gpufma.placement import routing, selection
 from gpufma.testing import assert_same_bits
 
 A, B = normal("f4", 2, 5000)

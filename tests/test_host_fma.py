@@ -6,8 +6,8 @@ import pytest
 from support import ROOT, run_python
 
 import gpufma
-from gpufma.formats import FLOAT32, FLOAT64
-from gpufma.host import fused
+from gpufma.backends.reference.floats import fused
+from gpufma.core.types import FLOAT32, FLOAT64
 from gpufma.testing import assert_same_bits
 
 wide_formats = pytest.mark.parametrize("fmt", [FLOAT32, FLOAT64], ids=str)

@@ -14,7 +14,7 @@ from support import ROOT, normal
 
 import gpufma
 from gpufma import DoubleWord
-from gpufma.codegen import library
+from gpufma.backends.wgpu.codegen import library
 from gpufma.export.compute import compute_shader
 from gpufma.export.include import build
 from gpufma.testing import assert_same_bits

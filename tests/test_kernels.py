@@ -11,8 +11,8 @@ from support import normal
 
 import gpufma
 from gpufma import fma, kernel, loop, where
-from gpufma.program import slicing
-from gpufma.program.graph import MAX_OPERATIONS
+from gpufma.ir import slicing
+from gpufma.ir.program import MAX_OPERATIONS
 from gpufma.testing import assert_same_bits
 
 X = normal("f4", 9)

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import gpufma
-from gpufma import DoubleWord, caching
+from gpufma import DoubleWord
 from gpufma.array import array, casting
-from gpufma.host import accumulator, elementwise, reduction, threads, tiles
-from gpufma.program.structure import leaves
-from gpufma.runtime import staging
+from gpufma.backends.reference import accumulator, evaluator, summing, threads, tiles
+from gpufma.backends.wgpu.runtime import staging
+from gpufma.core import caching
+from gpufma.ir.structure import leaves
 
 N = 1 << 18
 twice = gpufma.kernel(lambda x: gpufma.loop(2, lambda i, s: s + s, x))
@@ -84,9 +85,9 @@ def small_chunks(monkeypatch):
     for module, name in [
         (array, "_BOX"),
         (casting, "BOX"),
-        (elementwise, "_BLOCK"),
-        (elementwise, "_BLOCK_OF_FEW_PASSES"),
-        (reduction, "_EXTREMES"),
+        (evaluator, "_BLOCK"),
+        (evaluator, "_BLOCK_OF_FEW_PASSES"),
+        (summing, "_EXTREMES"),
         (tiles, "_MAX_SUMS"),
     ]:
         monkeypatch.setattr(module, name, N // 8)

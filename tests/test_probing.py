@@ -10,11 +10,13 @@ import pytest
 from support import normal
 
 import gpufma
-from gpufma.adapter_device import AdapterDevice
-from gpufma.codegen import library
-from gpufma.codegen.plans import Plan
-from gpufma.formats import FLOAT16, FLOAT32
-from gpufma.probing import canaries, compiler, driver
+from gpufma.backends.wgpu import compiler
+from gpufma.backends.wgpu.backend import AdapterDevice
+from gpufma.backends.wgpu.checks import canaries
+from gpufma.backends.wgpu.codegen import library
+from gpufma.backends.wgpu.codegen.plans import Plan
+from gpufma.core.types import FLOAT16, FLOAT32
+from gpufma.diagnostics import driver
 from gpufma.testing import assert_same_bits
 
 

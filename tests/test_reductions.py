@@ -11,7 +11,7 @@ import pytest
 from support import float_mode, normal
 
 import gpufma
-from gpufma.formats import format_of
+from gpufma.core.types import format_of
 from gpufma.testing import assert_same_bits
 
 

@@ -13,10 +13,11 @@ import pytest
 from support import NO_DRIVER, linux_only, normal, run_python, spec_of
 
 import gpufma
-from gpufma import fma, routing
-from gpufma.adapter_device import AdapterDevice
-from gpufma.runtime import budget, staging
-from gpufma.runtime.context import Context
+from gpufma import fma
+from gpufma.backends.wgpu.backend import AdapterDevice
+from gpufma.backends.wgpu.runtime import budget, staging
+from gpufma.backends.wgpu.runtime.context import Context
+from gpufma.placement import routing
 from gpufma.testing import assert_same_bits
 
 

@@ -11,8 +11,8 @@ import pytest
 from support import ROOT, command, missing, tool
 
 import gpufma
+from gpufma.diagnostics.no_contraction import CANARY
 from gpufma.export import naga, spirv
-from gpufma.export.no_contraction import CANARY
 from gpufma.testing import assert_same_bits
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
@@ -133,7 +133,7 @@ def on_vulkan(gpufma_device):
     if gpufma_device.backend != "Vulkan":
         pytest.skip("needs a Vulkan adapter")
     try:
-        from gpufma.runtime import vulkan
+        from gpufma.diagnostics import vulkan
     except ImportError:
         missing("gpufma[vulkan]")
     return lambda path, *arrays: vulkan.run(

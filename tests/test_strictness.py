@@ -8,7 +8,7 @@ import pytest
 
 import gpufma
 from gpufma import fma, kernel
-from gpufma.formats import FLOAT32, FLOAT64, format_of
+from gpufma.core.types import FLOAT32, FLOAT64, format_of
 from gpufma.testing import assert_same_bits
 
 

@@ -6,7 +6,7 @@ import pytest
 from support import NO_DRIVER, command, linux_only, run_python, spec_of
 
 import gpufma
-from gpufma.host import floating
+from gpufma.backends.reference.floats import floating
 
 CASES = "3F800001 3F7FFFFE BF800000 A8800000 00\n7F800000 00000000 00000000 FFC00000 10\n"
 
@@ -99,5 +99,8 @@ def test_a_run_that_lost_its_adapter_fails(pytester, monkeypatch):
 
 
 def test_loading_the_plugin_imports_nothing_heavy():
-    code = "import sys, gpufma.pytest_plugin; print({'numpy', 'wgpu', 'click'} & set(sys.modules))"
+    code = """
+        import sys, gpufma.interop.pytest_plugin
+        print({"numpy", "wgpu", "click"} & set(sys.modules))
+    """
     assert run_python(code) == "set()"

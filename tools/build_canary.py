@@ -2,9 +2,9 @@
 
 import sys
 
-from gpufma.codegen.templates import SHADERS
+from gpufma.backends.wgpu.codegen.templates import SHADERS
+from gpufma.diagnostics.no_contraction import CANARY
 from gpufma.export import naga
-from gpufma.export.no_contraction import CANARY
 
 module = naga.translate((SHADERS / "entry" / "no_contraction.wgsl").read_text(), "spirv")
 if sys.argv[1:] != ["--check"]:

@@ -6,8 +6,8 @@ import decimal
 import itertools
 import re
 
-from gpufma.formats import Format
-from gpufma.program.scalars import residual_bits, rounded, to_fraction
+from gpufma.core.scalars import residual_bits, rounded, to_fraction
+from gpufma.core.types import Format
 
 # No sum of two float64 has more digits.
 _EXACT = decimal.Context(prec=1500)

@@ -14,7 +14,8 @@ from gpufma.array.array import Array
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import from_host, is_lazy, to_numpy
 from gpufma.array.operations import fma, where
-from gpufma.formats import (
+from gpufma.core.scalars import Use, parse
+from gpufma.core.types import (
     FLOAT32,
     FLOAT64,
     Format,
@@ -24,9 +25,8 @@ from gpufma.formats import (
     require_format,
     type_of,
 )
-from gpufma.program.scalars import Use, parse
-from gpufma.program.structure import MIRRORED, Pair, PairType, leaves, rebuild
-from gpufma.program.tracing import Value, active, current, is_weak
+from gpufma.ir.structure import MIRRORED, Pair, PairType, leaves, rebuild
+from gpufma.ir.tracing import Value, active, current, is_weak
 
 
 class DoubleWord(Pair):

@@ -6,8 +6,8 @@ from typing import Any
 
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operations import fma, where
-from gpufma.formats import promote, require_format
-from gpufma.program.tracing import Value, active, is_weak
+from gpufma.core.types import promote, require_format
+from gpufma.ir.tracing import Value, active, is_weak
 
 
 def alike(a: Any, b: Any) -> list[Any]:

@@ -14,10 +14,10 @@ from gpufma.array.call import DeviceSpec
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import to_numpy
 from gpufma.array.operations import add, astype, fma, isfinite, where
-from gpufma.formats import format_of, promote
-from gpufma.program.loops import loop
-from gpufma.program.structure import Pair, PairType, leaves
-from gpufma.program.tracing import Table, current
+from gpufma.core.types import format_of, promote
+from gpufma.ir.loops import loop
+from gpufma.ir.structure import Pair, PairType, leaves
+from gpufma.ir.tracing import Table, current
 
 
 def _step(state: Any, x: Any, coefficient: Any) -> Any:

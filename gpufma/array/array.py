@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from gpufma import blocks
-from gpufma.array import dlpack, indexing
-from gpufma.device import HOST, Data, Device
-from gpufma.formats import Shape, Type, type_of
-from gpufma.program.structure import InPlace
-from gpufma.runtime.resident import within
-from gpufma.selection import get_device
+from gpufma.array import indexing
+from gpufma.backends.memory import within
+from gpufma.core import blocks
+from gpufma.core.types import Shape, Type, type_of
+from gpufma.interop import dlpack
+from gpufma.ir.structure import InPlace
+from gpufma.placement.device import HOST, Data, Device
+from gpufma.placement.selection import get_device
 
 _REPR_ELEMENTS = 1000
 _BOX = 1 << 22  # elements that pass through the host at a time
@@ -54,7 +55,7 @@ class Array(InPlace):
 
         `device` is only needed to choose a variant; it must be on the buffer's `GPUDevice`.
         """
-        from gpufma.runtime.adapters import wrap
+        from gpufma.backends.wgpu.runtime.adapters import wrap
 
         data, owner = wrap(buffer, indexing.stand_in(shape).shape, type_of(dtype))
         place = Device.from_wgpu(owner) if device is None else get_device(device)

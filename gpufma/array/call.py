@@ -11,20 +11,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpufma import blocks, routing, selection
 from gpufma.array import labels
 from gpufma.array.array import Array, allocate
 from gpufma.array.operands import from_host, is_lazy, refuse_masked
-from gpufma.codegen.costs import needs_slicing
-from gpufma.codegen.layout import layout_of
-from gpufma.device import HOST, Device
-from gpufma.formats import FLOAT64, MASK, Bits, Shape, Type, as_bits, find_type, type_of
-from gpufma.host import costs, elementwise
-from gpufma.program.graph import Program
-from gpufma.program.scalars import Number, scalar_bits
-from gpufma.program.structure import Pair, children, in_order_of, rebuild
-from gpufma.program.tracing import INTEGER_OPERATIONS, Table, Traced, Value
-from gpufma.runtime.resident import Buffer, Resident, coincide, overlap
+from gpufma.backends.memory import Buffer, Resident, coincide, overlap
+from gpufma.backends.reference import costs, evaluator
+from gpufma.backends.wgpu.codegen.costs import needs_slicing
+from gpufma.backends.wgpu.codegen.layout import layout_of
+from gpufma.core import blocks
+from gpufma.core.scalars import Number, scalar_bits
+from gpufma.core.types import FLOAT64, MASK, Bits, Shape, Type, as_bits, find_type, type_of
+from gpufma.ir.program import Program
+from gpufma.ir.structure import Pair, children, in_order_of, rebuild
+from gpufma.ir.tracing import INTEGER_OPERATIONS, Table, Traced, Value
+from gpufma.placement import routing, selection
+from gpufma.placement.device import HOST, Device
 
 DeviceSpec: TypeAlias = Device | str | int | None
 
@@ -87,7 +88,7 @@ def _is_python_number(value: Any) -> bool:
 
 def lazily() -> Any:
     """The plug-in that takes over calls on Dask arrays."""
-    return importlib.import_module("gpufma.dask")
+    return importlib.import_module("gpufma.interop.dask")
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
@@ -308,7 +309,7 @@ def _run_short(traced: Traced, operands: Operands) -> Any:
     if len(shapes[0]) > 1 and not all(map(blocks.is_packed, inputs)):
         return None  # the result takes its order in memory from them
     vectors = [blocks.packed(x).ravel() for x in inputs]
-    result = elementwise.evaluate(program, vectors)[0].view(traced.result.dtype)
+    result = evaluator.evaluate(program, vectors)[0].view(traced.result.dtype)
     return result if len(shapes[0]) == 1 else result.reshape(shapes[0])
 
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpufma import blocks
 from gpufma.array.operands import EXACT_INTEGERS, fits_float64, python_number
-from gpufma.formats import FLOAT64, MASK, Format, Rounding, Type
-from gpufma.program import scalars
-from gpufma.program.structure import PairType
+from gpufma.core import blocks, scalars
+from gpufma.core.types import FLOAT64, MASK, Format, Rounding, Type
+from gpufma.ir.structure import PairType
 
 BOX = 1 << 20  # elements
 

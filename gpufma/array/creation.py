@@ -11,13 +11,13 @@ from gpufma.array import casting, indexing, operations
 from gpufma.array.array import Array, allocate
 from gpufma.array.call import DeviceSpec, broadcasts_to
 from gpufma.array.operands import to_numpy, unrounded
-from gpufma.device import HOST
-from gpufma.formats import MASK, Format, Shape, as_bits, find_type, promote, type_of
-from gpufma.program.scalars import scalar_bits
-from gpufma.program.structure import Pair, leaves, pair_type, rebuild
-from gpufma.program.tracing import is_weak
-from gpufma.runtime.resident import coincide, overlap
-from gpufma.selection import get_device
+from gpufma.backends.memory import coincide, overlap
+from gpufma.core.scalars import scalar_bits
+from gpufma.core.types import MASK, Format, Shape, as_bits, find_type, promote, type_of
+from gpufma.ir.structure import Pair, leaves, pair_type, rebuild
+from gpufma.ir.tracing import is_weak
+from gpufma.placement.device import HOST
+from gpufma.placement.selection import get_device
 
 
 def _as_operand(x: Any) -> Any:

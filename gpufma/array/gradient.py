@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gpufma.array.kernel import Kernel
-from gpufma.formats import require_format
-from gpufma.program.derivatives import derivatives
-from gpufma.program.graph import Node
-from gpufma.program.structure import Pair, leaves, rebuild
-from gpufma.program.tracing import Value, active, is_weak
+from gpufma.core.types import require_format
+from gpufma.ir.derivatives import derivatives
+from gpufma.ir.program import Node
+from gpufma.ir.structure import Pair, leaves, rebuild
+from gpufma.ir.tracing import Value, active, is_weak
 
 
 def _seeded(argument: Any) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpufma import blocks
-from gpufma.formats import Shape
-from gpufma.runtime.resident import Resident, View, arranged
+from gpufma.backends.memory import Resident, View, arranged
+from gpufma.core import blocks
+from gpufma.core.types import Shape
 
 
 def stand_in(shape: Any) -> Any:

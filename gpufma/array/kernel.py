@@ -12,10 +12,10 @@ from typing import Any, overload
 from gpufma.array import call
 from gpufma.array.call import DeviceSpec, Operands
 from gpufma.array.snapshots import Snapshot
-from gpufma.caching import SizedCache
-from gpufma.program.literals import Literals
-from gpufma.program.structure import Pair
-from gpufma.program.tracing import Traced, current, trace_function
+from gpufma.core.caching import SizedCache
+from gpufma.ir.literals import Literals
+from gpufma.ir.structure import Pair
+from gpufma.ir.tracing import Traced, current, trace_function
 
 _TRACE_BYTES = 1 << 22
 _LITERAL_BYTES = 1 << 16  # a list of a long kernel's numbers

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gpufma.array import dlpack, labels
-from gpufma.formats import FLOAT64, Bits, Type, as_bits, type_of
-from gpufma.program.scalars import NUMBER_TYPES, Number, rounded, scalar_bits, shown
-from gpufma.program.structure import Operators
+from gpufma.array import labels
+from gpufma.core.scalars import NUMBER_TYPES, Number, rounded, scalar_bits, shown
+from gpufma.core.types import FLOAT64, Bits, Type, as_bits, type_of
+from gpufma.interop import dlpack
+from gpufma.ir.structure import Operators
 
 # float64 holds every integer up to this one.
 EXACT_INTEGERS = 1 << FLOAT64.precision

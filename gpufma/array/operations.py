@@ -12,9 +12,9 @@ from gpufma.array import casting
 from gpufma.array.call import DeviceSpec, check_out_shape, lazily, targets_of
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import is_lazy, unrounded
-from gpufma.formats import Rounding, parse_rounding, type_of
-from gpufma.program.structure import Operators, PairType, leaves, pair_type, rebuild
-from gpufma.program.tracing import active, current, is_weak
+from gpufma.core.types import Rounding, parse_rounding, type_of
+from gpufma.ir.structure import Operators, PairType, leaves, pair_type, rebuild
+from gpufma.ir.tracing import active, current, is_weak
 
 
 def _fma_relu(operands: Sequence[Any], rounding: Rounding) -> Any:

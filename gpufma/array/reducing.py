@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufma import blocks, routing
 from gpufma.array import call, labels, operations
 from gpufma.array.array import Array, allocate
+from gpufma.array.axes import Contraction, aligned
 from gpufma.array.call import DeviceSpec, Operands
-from gpufma.array.contraction import Contraction, aligned
 from gpufma.array.operands import is_lazy
-from gpufma.device import Device
-from gpufma.formats import (
+from gpufma.backends.memory import arranged
+from gpufma.backends.reference import costs, summing
+from gpufma.core import blocks
+from gpufma.core.scalars import Use, scalar_bits
+from gpufma.core.types import (
     Format,
     Rounding,
     Shape,
@@ -29,13 +31,12 @@ from gpufma.formats import (
     promote,
     require_format,
 )
-from gpufma.host import costs, reduction
-from gpufma.program.reduction import Extreme, Sum
-from gpufma.program.scalars import Use, scalar_bits
-from gpufma.program.structure import Pair, PairType, leaves, pair_type
-from gpufma.program.tracing import current, no_reductions
-from gpufma.runtime.resident import arranged
-from gpufma.selection import get_device
+from gpufma.ir.jobs import Extreme, Sum
+from gpufma.ir.structure import Pair, PairType, leaves, pair_type
+from gpufma.ir.tracing import current, no_reductions
+from gpufma.placement import routing
+from gpufma.placement.device import Device
+from gpufma.placement.selection import get_device
 
 _SHORT = 1 << 15  # terms; they must fit one tile of the host
 
@@ -135,7 +136,7 @@ def of_short_vectors(factors: Sequence[Any], rounding: str) -> Any:
     if not routing.stays_on_host(costs.reduction_passes(job, len(first))):
         return None
     vectors = [blocks.packed(as_bits(x, fmt)) for x in factors]
-    return reduction.sum_of_vectors(job, vectors).view(fmt.dtype)[0]
+    return summing.sum_of_vectors(job, vectors).view(fmt.dtype)[0]
 
 
 def _addend_places(add: Argument, found: Contraction) -> list[int | None]:

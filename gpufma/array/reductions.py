@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from gpufma import blocks
-from gpufma.array import contraction, reducing
+from gpufma.array import axes, reducing
 from gpufma.array.array import Array
+from gpufma.array.axes import Contraction
 from gpufma.array.call import DeviceSpec
-from gpufma.array.contraction import Contraction
 from gpufma.array.reducing import Argument, Word
-from gpufma.formats import FLOAT64, MASK, parse_rounding
-from gpufma.program.reduction import Extreme
-from gpufma.program.scalars import Use
+from gpufma.core import blocks
+from gpufma.core.scalars import Use
+from gpufma.core.types import FLOAT64, MASK, parse_rounding
+from gpufma.ir.jobs import Extreme
 
 
 def _over_axes(x: Argument, axis: Any, keepdims: bool) -> Contraction:
     first = x.operands.values[0]
     first = first._data if isinstance(first, Array) else first
     order = blocks.memory_order(first) if hasattr(first, "strides") else range(len(x.shape))
-    return contraction.over_axes(x.shape, axis, keepdims, order)
+    return axes.over_axes(x.shape, axis, keepdims, order)
 
 
 def sum(
@@ -57,7 +57,7 @@ def _products(
     if plain and (short := reducing.of_short_vectors([x, y], rounding)) is not None:
         return short
     factors = [Argument(name, x), Argument(name, y)]
-    found = getattr(contraction, name)([factor.shape for factor in factors], *options)
+    found = getattr(axes, name)([factor.shape for factor in factors], *options)
     addend = None if add is None else Argument(name, add)
     return reducing.exact_sum(factors, addend, found, dtype, parse_rounding(rounding), device)
 

@@ -23,9 +23,9 @@ import numpy as np
 
 from gpufma.array.array import Array
 from gpufma.array.purity import is_pure
-from gpufma.program.literals import Origins
-from gpufma.program.scalars import float_bits
-from gpufma.program.structure import Pair, PairType
+from gpufma.core.scalars import float_bits
+from gpufma.ir.literals import Origins
+from gpufma.ir.structure import Pair, PairType
 
 _CONSTANTS = frozenset({bool, str, bytes, range, type(None), type(...)})
 _MAX_ITEMS = 4096

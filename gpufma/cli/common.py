@@ -13,8 +13,8 @@ from typing import BinaryIO
 
 import click
 
-from gpufma.device import Device
-from gpufma.formats import FORMATS, ROUNDINGS
+from gpufma.core.types import FORMATS, ROUNDINGS
+from gpufma.placement.device import Device
 
 FORMAT_NAMES = click.Choice(list(FORMATS))
 OUTPUT_PATH = click.Path(dir_okay=False, path_type=Path)

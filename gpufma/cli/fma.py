@@ -12,14 +12,14 @@ import click
 import numpy as np
 import numpy.lib.format as npy
 
-from gpufma import blocks
 from gpufma.array import operations
 from gpufma.array.call import broadcast
 from gpufma.array.creation import asarray
 from gpufma.cli import common, numbers
-from gpufma.device import HOST, Device
-from gpufma.formats import BFLOAT16, FORMATS, Format, Shape, find_type, format_of, promote
-from gpufma.selection import get_device
+from gpufma.core import blocks
+from gpufma.core.types import BFLOAT16, FORMATS, Format, Shape, find_type, format_of, promote
+from gpufma.placement.device import HOST, Device
+from gpufma.placement.selection import get_device
 
 _CHUNK = 1 << 22
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpufma.formats import Format
-from gpufma.program import scalars
+from gpufma.core import scalars
+from gpufma.core.types import Format
 
 
 def is_number(text: str) -> bool:

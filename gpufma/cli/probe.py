@@ -7,9 +7,9 @@ import json
 import click
 from rich.console import Console
 
-from gpufma import report, report_text
 from gpufma.cli.common import device_option, json_option
-from gpufma.selection import devices
+from gpufma.diagnostics import report, report_text
+from gpufma.placement.selection import devices
 
 
 @click.command()

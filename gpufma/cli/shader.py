@@ -10,13 +10,13 @@ from typing import Any
 import click
 
 import gpufma
+from gpufma.backends.wgpu.codegen.plans import VARIANTS, needs_float64
+from gpufma.backends.wgpu.codegen.templates import METAL_STORAGE_BUFFERS
 from gpufma.cli import common
-from gpufma.codegen.plans import VARIANTS, needs_float64
-from gpufma.codegen.templates import METAL_STORAGE_BUFFERS
+from gpufma.core.types import FORMATS
 from gpufma.export import naga, spirv
 from gpufma.export.compute import canary_shader, compute_shader
 from gpufma.export.include import Include, build
-from gpufma.formats import FORMATS
 
 _ELEMENTWISE_MODULES = ("array.operations", "algorithms.error_free", "algorithms.double_word")
 _EXTENSIONS = {

@@ -12,11 +12,12 @@ import numpy as np
 
 import gpufma
 from gpufma.array.operands import from_host
-from gpufma.cli import common, sweep, testfloat
-from gpufma.device import Device, Host
-from gpufma.formats import FORMATS, MASK, Bits, Format
-from gpufma.probing import cases
-from gpufma.program.structure import leaves
+from gpufma.cli import common
+from gpufma.core import cases
+from gpufma.core.types import FORMATS, MASK, Bits, Format
+from gpufma.diagnostics import sweep, testfloat
+from gpufma.ir.structure import leaves
+from gpufma.placement.device import Device, Host
 
 _BATCH = 1 << 18
 _SHOWN = 20

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpufma.codegen.plans import Plans
-from gpufma.codegen.templates import render
-from gpufma.device import HOST
+from gpufma.backends.wgpu.checks import formulas
+from gpufma.backends.wgpu.codegen.plans import Plans
+from gpufma.backends.wgpu.codegen.templates import render
+from gpufma.core import cases
+from gpufma.core.types import INDEX, MASK, Bits, Format, Type
 from gpufma.export.functions import Functions
 from gpufma.export.signatures import trace_for_export
-from gpufma.formats import INDEX, MASK, Bits, Format, Type
-from gpufma.probing import cases, formulas
-from gpufma.program.slicing import loop_counts, nest_of
+from gpufma.ir.slicing import loop_counts, nest_of
+from gpufma.placement.device import HOST
 
 _ORDINARY, _HARD = 10, 20
 # Of the loops in one call. All calls together must stay within Mesa's 65,535.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from gpufma.codegen.templates import render
+from gpufma.backends.wgpu.codegen.templates import render
+from gpufma.core.types import INDEX, MASK, Type
 from gpufma.export.include import Include, comment
-from gpufma.formats import INDEX, MASK, Type
 
 
 class Array(NamedTuple):

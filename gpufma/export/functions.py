@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from gpufma.codegen.inline import inline
-from gpufma.codegen.operations import constant, value_type
-from gpufma.codegen.plans import Plans, careful_plans, variant_of
+from gpufma.backends.wgpu.codegen.inline import inline
+from gpufma.backends.wgpu.codegen.operations import constant, value_type
+from gpufma.backends.wgpu.codegen.plans import Plans, careful_plans, variant_of
+from gpufma.core.types import FLOAT32, Format, Type
 from gpufma.export.signatures import Exported
-from gpufma.formats import FLOAT32, Format, Type
-from gpufma.program.structure import leaves
+from gpufma.ir.structure import leaves
 
 Spelling = Callable[[Type], str]
 

@@ -9,14 +9,21 @@ from typing import Any, NamedTuple
 
 from gpufma import __version__
 from gpufma.array.call import DeviceSpec
-from gpufma.codegen import library
-from gpufma.codegen.layout import Layout
-from gpufma.codegen.plans import FUSABLE, GUARDS, VARIANTS, Plan, needs_float64, variants_of
+from gpufma.backends.wgpu.codegen import library
+from gpufma.backends.wgpu.codegen.layout import Layout
+from gpufma.backends.wgpu.codegen.plans import (
+    FUSABLE,
+    GUARDS,
+    VARIANTS,
+    Plan,
+    needs_float64,
+    variants_of,
+)
+from gpufma.core.types import INDEX, Format
 from gpufma.export import canary
 from gpufma.export.functions import Functions
 from gpufma.export.signatures import Exported, identifier, trace_for_export
-from gpufma.formats import INDEX, Format
-from gpufma.selection import get_device
+from gpufma.placement.selection import get_device
 
 
 class Include(NamedTuple):

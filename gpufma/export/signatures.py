@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from gpufma.array import call, operations
 from gpufma.array.kernel import Kernel
-from gpufma.formats import INDEX, MASK, Type, type_of
-from gpufma.program.graph import Program
-from gpufma.program.structure import Pair, PairType, leaves, rebuild
-from gpufma.program.tracing import trace_function
+from gpufma.core.types import INDEX, MASK, Type, type_of
+from gpufma.ir.program import Program
+from gpufma.ir.structure import Pair, PairType, leaves, rebuild
+from gpufma.ir.tracing import trace_function
 
 _PAIR_OPERATIONS = ("add", "subtract", "multiply", "divide", "sqrt", "less", "equal")
 

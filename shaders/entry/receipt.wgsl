@@ -1,4 +1,4 @@
-{# Ends each compute pass. See gpufma/runtime/submission.py for what the status word proves. #}
+{# Ends each compute pass. See gpufma/backends/wgpu/runtime/submission.py for what the status word proves. #}
 {% import "entry/elements.wgsl" as elements %}
 {{ elements.parameters(["ticket"]) }}
 {{ elements.status(1) }}

@@ -3,7 +3,7 @@
 import click
 
 import gpufma
-from gpufma.formats import FORMATS
+from gpufma.core.types import FORMATS
 
 from . import compiling, core, gpu, include, overheads, reductions, sweep
 from .timing import Table

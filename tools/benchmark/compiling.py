@@ -3,11 +3,11 @@
 import time
 
 import gpufma
-from gpufma.codegen.layout import Layout
-from gpufma.codegen.plans import EMULATED, Plan
-from gpufma.formats import FORMATS
-from gpufma.program.tracing import trace_function
-from gpufma.runtime.kernels import CompiledKernel
+from gpufma.backends.wgpu.codegen.layout import Layout
+from gpufma.backends.wgpu.codegen.plans import EMULATED, Plan
+from gpufma.backends.wgpu.runtime.kernels import CompiledKernel
+from gpufma.core.types import FORMATS
+from gpufma.ir.tracing import trace_function
 
 _STEPS = {
     "Horner": lambda total, x, k: gpufma.fma(total, x, 1 / (k + 1.5)),

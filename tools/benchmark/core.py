@@ -9,7 +9,7 @@ import numpy as np
 from wgpu.utils.compute import compute_with_buffers
 
 import gpufma
-from gpufma.formats import FORMATS
+from gpufma.core.types import FORMATS
 
 from . import plain
 from .timing import N, finished, normal

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 import gpufma
-from gpufma.formats import FORMATS
-from gpufma.probing import cases
+from gpufma.core import cases
+from gpufma.core.types import FORMATS
 
 from .timing import N, finished, normal
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import gpufma
-from gpufma.formats import FORMATS
-from gpufma.program.structure import leaves
+from gpufma.core.types import FORMATS
+from gpufma.ir.structure import leaves
 
 from .core import horner
 from .timing import duration, finished, normal, race

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from click.testing import CliRunner
 
 import gpufma
+from gpufma.backends.wgpu.codegen.plans import VARIANTS
 from gpufma.cli import main as gpufma_command
 from gpufma.cli.shader import _ELEMENTWISE_MODULES
-from gpufma.codegen.plans import VARIANTS
-from gpufma.formats import FORMATS
+from gpufma.core.types import FORMATS
 
 
 class Exports(NamedTuple):

@@ -7,8 +7,8 @@ import contextlib
 import sys
 from unittest import mock
 
+from gpufma.backends.wgpu.runtime.errors import ShaderFault
 from gpufma.cli import main as gpufma_command
-from gpufma.runtime.errors import ShaderFault
 
 
 @contextlib.contextmanager

@@ -1,0 +1,105 @@
+"""Which axes of which operands a reduction pairs up, keeps and reduces, by NumPy's rules."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from gpufma.array.call import broadcast
+from gpufma.core.types import Shape
+
+
+class Contraction(NamedTuple):
+    shape: Shape  # the kept axes, then the reduced ones
+    kept: int
+    places: list[Shape]  # for each operand, where in `shape` each of its axes goes
+    result_shape: Shape  # the kept axes, with those of `keepdims`
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.shape[self.kept :])
+
+
+def aligned(array: Any, places: Shape, shape: Shape) -> Any:
+    """A view of `array` with its axes at `places`, broadcast to `shape`."""
+    ordered = array.transpose(sorted(range(len(places)), key=places.__getitem__))
+    expanded = ordered[
+        (*(slice(None) if axis in places else None for axis in range(len(shape))), ...)
+    ]
+    return expanded if expanded.shape == shape else np.broadcast_to(expanded, shape)
+
+
+def over_axes(shape: Shape, axis: Any, keepdims: bool, order: Sequence[int]) -> Contraction:
+    """One operand. Its reduced axes are taken in `order`, that of its memory."""
+    chosen = range(len(shape)) if axis is None else normalize_axis_tuple(axis, len(shape))
+    kept = [k for k in range(len(shape)) if k not in chosen]
+    axes = kept + [k for k in order if k in chosen]
+    result = tuple(1 if k in chosen else n for k, n in enumerate(shape) if keepdims or k in kept)
+    lengths = tuple(shape[k] for k in axes) + (1,) * (not chosen)
+    return Contraction(lengths, len(kept), [tuple(map(axes.index, range(len(shape))))], result)
+
+
+def _paired(
+    name: str,
+    shapes: Sequence[Shape],
+    axes: Sequence[int],
+    rows: Shape,
+    places: Sequence[Sequence[int]],
+) -> Contraction:
+    """`places` is for each operand's axes other than the reduced one."""
+    lengths = [shape[axis] for shape, axis in zip(shapes, axes)]
+    if lengths[0] != lengths[1]:
+        raise ValueError(
+            f"{name} of shapes {shapes[0]} and {shapes[1]} pairs an axis of length {lengths[0]} "
+            f"with one of length {lengths[1]}; they must be equal"
+        )
+    full = [(*own[:axis], len(rows), *own[axis:]) for own, axis in zip(places, axes)]
+    return Contraction((*rows, lengths[0]), len(rows), full, rows)
+
+
+def _require_axes(name: str, shapes: Sequence[Shape]) -> None:
+    if not all(shapes):
+        raise ValueError(
+            f"{name} needs operands with at least one axis; use gpufma.fma for scalars"
+        )
+
+
+def vecdot(shapes: Sequence[Shape], axis: int, keepdims: bool) -> Contraction:
+    _require_axes("vecdot", shapes)
+    axes = [normalize_axis_index(axis, len(shape)) for shape in shapes]
+    others = [shape[:k] + shape[k + 1 :] for shape, k in zip(shapes, axes)]
+    rows = broadcast(others)
+    found = _paired(
+        "vecdot", shapes, axes, rows, [range(len(rows) - len(own), len(rows)) for own in others]
+    )
+    at = normalize_axis_index(axis, len(rows) + 1)
+    return found._replace(result_shape=(*rows[:at], 1, *rows[at:])) if keepdims else found
+
+
+def dot(shapes: Sequence[Shape]) -> Contraction:
+    x, y = shapes
+    if not x or not y:
+        return Contraction(
+            (*x, *y, 1), len(x + y), [tuple(range(len(own))) for own in shapes], x + y
+        )
+    axis = max(len(y) - 2, 0)
+    rows = x[:-1] + y[:axis] + y[axis + 1 :]
+    return _paired(
+        "dot", shapes, (len(x) - 1, axis), rows, [range(len(x) - 1), range(len(x) - 1, len(rows))]
+    )
+
+
+def matmul(shapes: Sequence[Shape]) -> Contraction:
+    _require_axes("matmul", shapes)
+    x, y = shapes
+    batch = broadcast([x[:-2], y[:-2]])
+    rows = batch + x[-2:-1] + y[1:][-1:]
+    places = [
+        [*range(len(batch) - len(own[:-2]), len(batch)), *([place] if len(own) > 1 else [])]
+        for own, place in ((x, len(batch)), (y, len(rows) - 1))
+    ]
+    return _paired("matmul", shapes, (len(x) - 1, max(len(y) - 2, 0)), rows, places)

@@ -1,0 +1,1 @@
+"""What runs a job: one protocol, and an implementation for each kind of device."""

@@ -1,0 +1,1 @@
+"""Runs jobs with NumPy: the host, and the oracle of every other back end."""

@@ -1,0 +1,1 @@
+"""Runs jobs as WGSL, on an adapter. Only `runtime` and what imports it load wgpu."""

@@ -1,0 +1,1 @@
+"""Canaries and self-checks, which find out what a driver really computes."""

@@ -1,0 +1,1 @@
+"""Programs to WGSL text. Nothing here touches a device."""

@@ -1,0 +1,1 @@
+"""Adapters, buffers, transfers and dispatches."""

@@ -1,0 +1,47 @@
+"""What goes wrong with an adapter. Loading this module does not load wgpu."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpufma.core.types import Bits
+
+
+class AdapterLost(RuntimeError):
+    """The adapter cannot be used any more, and the contents of its Arrays are unknown."""
+
+
+class ShaderFault(RuntimeError):
+    """A driver refused a shader, or the shader gave wrong bits. The message says which."""
+
+
+def summary(error: BaseException) -> str:
+    """One of wgpu's errors on one line."""
+    return textwrap.shorten(str(error) or type(error).__name__, 200)
+
+
+def require_same(actual: Bits, expected: Bits, operands: Sequence[Bits] = ()) -> None:
+    """Raise a ShaderFault that shows the first wrong one of a vector of results."""
+    wrong = np.flatnonzero(actual != expected)
+    if len(wrong):
+        given = ", ".join(_hex(x[wrong[0]] if x.ndim else x) for x in operands[:6])
+        raise ShaderFault(
+            f"gave {_hex(actual[wrong[0]])} in place of {_hex(expected[wrong[0]])}"
+            + f" for {given}" * bool(given)
+            + f" ({len(wrong):,} of {len(actual):,} test results are wrong)"
+        )
+
+
+def _hex(bits: Bits) -> str:
+    words = " ".join(f"{int(word):#0{2 + 2 * bits.itemsize}x}" for word in bits.ravel()[:8])
+    return f"[{words}{' ...' * (bits.size > 8)}]" if bits.ndim else words
+
+
+def no_right_shader(purpose: str, adapter: str, fault: ShaderFault) -> ShaderFault:
+    return ShaderFault(
+        f"no shader for {purpose} is right on {adapter}: the plainest one {fault}. Use "
+        "device='host', and please report this with the output of `gpufma probe --all --json`"
+    )

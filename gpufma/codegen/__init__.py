@@ -1,1 +1,0 @@
-"""Programs to WGSL text. Pure: nothing here touches a device."""

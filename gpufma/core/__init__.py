@@ -1,0 +1,1 @@
+"""Element types, rounding modes, numbers and shapes."""

@@ -1,0 +1,1 @@
+"""The probe's report, and `verify`."""

@@ -1,1 +1,0 @@
-"""Programs evaluated by NumPy: the fallback without a driver, and the oracle for adapters."""

@@ -1,0 +1,1 @@
+"""JAX, Dask, DLPack and pytest."""

@@ -1,0 +1,110 @@
+"""The linear steps of a derivative, as JAX primitives that gpufma computes: XLA's own products and
+sums would flush subnormals, and reverse mode cannot see through a callback.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+import gpufma
+from gpufma.array.call import DeviceSpec
+from gpufma.array.kernel import BuiltIn
+from gpufma.core.types import Shape
+from gpufma.interop.jax.host import on_host
+
+
+def _primitive(name: str, compute: Callable[..., Any], result: Callable[..., Any]) -> Primitive:
+    def run(*operands: Any, **parameters: Any) -> Any:
+        wanted = result(*operands, **parameters)
+        return on_host(
+            lambda *x: compute(*x, **parameters), jax.ShapeDtypeStruct(*wanted), operands
+        )
+
+    primitive = Primitive(f"gpufma_{name}")
+    primitive.def_impl(run)
+    primitive.def_abstract_eval(
+        lambda *x, **parameters: jax.core.ShapedArray(*result(*x, **parameters))
+    )
+    mlir.register_lowering(primitive, mlir.lower_fun(run, multiple_results=False))
+    return primitive
+
+
+def _products(dtype: Any, *factors: Any) -> Any:
+    total = factors[0] * factors[1]
+    for a, b in zip(factors[2::2], factors[3::2]):
+        total = gpufma.fma(a, b, total)
+    return gpufma.astype(total, dtype)
+
+
+_products_kernel = BuiltIn(_products, static=("dtype",))
+_sum_of_products = _primitive(
+    "sum_of_products",
+    lambda *factors, dtype, device: _products_kernel(dtype, *factors, device=device),
+    lambda *factors, dtype, device: (factors[0].shape, dtype),
+)
+
+
+def sum_of_products(factors: Sequence[Any], dtype: Any, device: DeviceSpec) -> Any:
+    """`f0*f1 + f2*f3 + ...`, of one shape. It is linear in one factor of each pair."""
+    return _sum_of_products.bind(*factors, dtype=np.dtype(dtype), device=device)
+
+
+def _products_jvp(factors: Any, tangents: Any, **parameters: Any) -> tuple[Any, Any]:
+    varied = [
+        x for k, t in enumerate(tangents) if type(t) is not ad.Zero for x in (factors[k ^ 1], t)
+    ]
+    return sum_of_products(factors, **parameters), sum_of_products(varied, **parameters)
+
+
+def _products_transpose(cotangent: Any, *factors: Any, dtype: Any, device: DeviceSpec) -> list[Any]:
+    return [
+        sum_of_products([factors[k ^ 1], cotangent], factor.aval.dtype, device)
+        if ad.is_undefined_primal(factor) and type(cotangent) is not ad.Zero
+        else None
+        for k, factor in enumerate(factors)
+    ]
+
+
+def _products_batched(factors: Any, axes: Any, **parameters: Any) -> tuple[Any, int]:
+    size = next(x.shape[axis] for x, axis in zip(factors, axes) if axis is not None)
+    return sum_of_products(
+        [batching.bdim_at_front(*pair, size) for pair in zip(factors, axes)], **parameters
+    ), 0
+
+
+ad.primitive_jvps[_sum_of_products] = _products_jvp
+ad.primitive_transposes[_sum_of_products] = _products_transpose
+batching.primitive_batchers[_sum_of_products] = _products_batched
+
+
+def _resized(x: Any, shape: Shape, device: DeviceSpec) -> Any:
+    axes = tuple(axis for axis, length in enumerate(shape) if length == 1 != x.shape[axis])
+    return np.broadcast_to(
+        gpufma.sum(x, axis=axes, keepdims=True, device=device) if axes else x, shape
+    )
+
+
+_resize = _primitive("resize", _resized, lambda x, shape, device: (shape, x.dtype))
+
+
+def resize(x: Any, shape: Shape, device: DeviceSpec) -> Any:
+    """Broadcast to `shape`, or its transpose: the exact sum down to `shape`."""
+    x = x.reshape((1,) * (len(shape) - x.ndim) + x.shape)
+    return x if x.shape == shape else _resize.bind(x, shape=shape, device=device)
+
+
+def _resize_batched(operands: Any, axes: Any, shape: Shape, device: DeviceSpec) -> tuple[Any, int]:
+    x = jax.numpy.moveaxis(operands[0], axes[0], 0)
+    return resize(x, (len(x), *shape), device), 0
+
+
+ad.deflinear2(
+    _resize, lambda cotangent, x, shape, device: [resize(cotangent, x.aval.shape, device)]
+)
+batching.primitive_batchers[_resize] = _resize_batched

@@ -1,0 +1,1 @@
+"""What to compute: jobs, programs, tracing and passes. Nothing here knows a device."""

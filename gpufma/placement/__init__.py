@@ -1,0 +1,1 @@
+"""`Device`, and the choice among devices. The name `devices` belongs to a public function."""

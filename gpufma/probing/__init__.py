@@ -1,1 +1,0 @@
-"""Finds out what a driver really computes."""

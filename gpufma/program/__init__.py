@@ -1,1 +1,0 @@
-"""What to compute. Nothing here knows a device."""

@@ -1,1 +1,0 @@
-"""The only importer of wgpu: adapters, buffers, transfers and dispatches."""
