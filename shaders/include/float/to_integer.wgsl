@@ -20,6 +20,13 @@ fn float_floor(x: Bits) -> Bits {
     return float_to_integer(x, select(Bits(), ~Bits(), negative), negative);
 }
 
+fn float_ceil(x: Bits) -> Bits {
+    let positive = !float_signbit(x) & (float_class(x) != 0u);
+    return float_to_integer(x, select(Bits(), ~Bits(), positive), positive);
+}
+
+fn float_trunc(x: Bits) -> Bits { return float_to_integer(x, Bits(), false); }
+
 // Adds a half, less one last place if the whole part is even, so that ties go to even.
 fn float_rint(x: Bits) -> Bits {
     let unit = float_unit(x);
