@@ -50,12 +50,16 @@ const BINADE = {{ binades(1) }};
 const SCALE = {{ binades(K) }};
 // 2^K m, or M.
 const SCALED_NORMAL = {{ binades(1 + K) }};
+const TWICE_SCALED_NORMAL = {{ binades(2 + K) }};
 // The number 1.
 const UNITY = {{ binades(f.bias) }};
+// The number 2^-K.
+const DOWNWARD = {{ binades(f.bias - K) }};
 // 2^(p+2) m. The terms of a sum are scaled if both are below this.
 const LOW_SUM = {{ binades(1 + p + 2) }};
 // 2^T m. The terms of an fma are scaled if both are below this.
 const LOW_FMA = {{ binades(1 + T) }};
+const SCALED_LOW_FMA = {{ binades(1 + T + K) }};
 // 2^p m. A subnormal result of an fma with a larger addend is exact.
 const EXACT_ADDEND = {{ binades(1 + p) }};
 
@@ -117,9 +121,9 @@ fn float_scaled_fma(first: Bits, second: Bits, third: Bits) -> Bits {
     // The least normal number stands in for what is subnormal even then, since just its sign can matter.
     let small = lesser < UNITY;
     let factor = select(lesser, float_scaled_up(lesser), small);
-    let low = small & (addend < LOW_FMA) & (float_product_of(factor, greater) < LOW_FMA + SCALE);
+    let low = small & (addend < LOW_FMA) & (float_product_of(factor, greater) < SCALED_LOW_FMA);
     let x = factor | product_sign;
-    let y = max(select(greater, float_product_of(greater, UNITY - SCALE), small & !low), BINADE);
+    let y = max(select(greater, float_product_of(greater, DOWNWARD), small & !low), BINADE);
     let lifted = select(max(addend, BINADE), float_scaled_up(addend), low);
     let z = float_hidden(select(lifted, addend, addend == zero) | (c & ~MAGNITUDE));
     let fused = float_hidden(float_fma_of(x, y, z));
@@ -129,7 +133,7 @@ fn float_scaled_fma(first: Bits, second: Bits, third: Bits) -> Bits {
 
     // A subnormal result is rounded anew from the terms, with an offset that gives it its last place.
     // Being opposite to z, that adds to z exactly, unless z is so large that `fused` is exact already.
-    let offset = select(SCALED_NORMAL, SCALED_NORMAL + BINADE, result_sign == (c & ~MAGNITUDE));
+    let offset = select(SCALED_NORMAL, TWICE_SCALED_NORMAL, result_sign == (c & ~MAGNITUDE));
     let on_grid = addend > EXACT_ADDEND;
     let offset_addend = float_hidden(float_sum_of(select(z, fused, on_grid), offset | (~c & ~MAGNITUDE)));
     let rounded = select(float_fma_of(x, y, offset_addend), offset_addend, on_grid) & MAGNITUDE;
