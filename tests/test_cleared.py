@@ -16,10 +16,11 @@ import re
 
 import jinja2
 import pytest
+from test_library import whole_library
 
 import gpufma
 from gpufma.backends.wgpu.checks import integers
-from gpufma.backends.wgpu.codegen import library, templates
+from gpufma.backends.wgpu.codegen import templates
 from gpufma.backends.wgpu.codegen.layout import Layout
 from gpufma.backends.wgpu.codegen.map_shader import kernel_shader
 from gpufma.backends.wgpu.codegen.plans import GUARDS, Plan, variants_of
@@ -82,11 +83,8 @@ def everything(a, b, mask, n):
 
 def shaders():
     for fmt in FORMATS.values():
-        for topic in set(library._FORMAT_TOPICS) - ({"scaled"} if fmt.width == 16 else set()):
-            for guards in (frozenset(), GUARDS):
-                names = " ".join(library._topic(topic, fmt, guards, True))
-                linked = library.link(f"/**/{names}", {fmt: Plan("native", guards)})
-                yield linked.rpartition("/**/")[0]
+        for guards in (frozenset(), GUARDS):
+            yield whole_library(fmt, guards)
         short = trace_function(gpufma.fma, [fmt] * 3).program
         long = trace_function(everything, [fmt, fmt, MASK, int]).program
         for variant in variants_of(fmt):
