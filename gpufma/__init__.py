@@ -3,135 +3,73 @@
 # Names load at first use, so that importing gpufma or its pytest plugin costs nothing.
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
-
-if TYPE_CHECKING:
-    from gpufma.algorithms.double_word import DoubleWord
-    from gpufma.algorithms.error_free import fast_two_sum, two_prod, two_sum
-    from gpufma.algorithms.polynomial import polyval
-    from gpufma.array.array import Array
-    from gpufma.array.creation import asarray, empty, full, zeros
-    from gpufma.array.gradient import grad
-    from gpufma.array.kernel import Kernel, kernel
-    from gpufma.array.operations import (
-        abs,
-        add,
-        astype,
-        copysign,
-        divide,
-        equal,
-        floor,
-        fma,
-        fma_relu,
-        fmax,
-        fmin,
-        greater,
-        greater_equal,
-        isfinite,
-        isnan,
-        less,
-        less_equal,
-        multiply,
-        negative,
-        not_equal,
-        rint,
-        sqrt,
-        subtract,
-        where,
-    )
-    from gpufma.array.reductions import all, any, dot, matmul, max, min, sum, vecdot
-    from gpufma.diagnostics.report import Report, probe
-    from gpufma.export.include import wgsl
-    from gpufma.ir.loops import loop
-    from gpufma.placement.device import Device
-    from gpufma.placement.selection import devices, get_device
+from gpufma import interop as interop
+from gpufma.core.version import __version__ as __version__
 
 _HOMES = {
     "algorithms.double_word": "DoubleWord",
-    "algorithms.error_free": "fast_two_sum two_prod two_sum",
     "algorithms.polynomial": "polyval",
-    "array.array": "Array",
-    "array.creation": "asarray empty full zeros",
+    "array.array": "Array asarray empty full zeros",
+    "array.casting": "astype",
     "array.gradient": "grad",
     "array.kernel": "Kernel kernel",
-    "array.operations": "abs add astype copysign divide equal floor fma fma_relu fmax fmin greater"
-    " greater_equal isfinite isnan less less_equal multiply"
-    " negative not_equal rint sqrt subtract where",
     "array.reductions": "all any dot matmul max min sum vecdot",
-    "placement.device": "Device",
+    "diagnostics.report": "Report probe",
     "export.include": "wgsl",
     "ir.loops": "loop",
-    "diagnostics.report": "Report probe",
+    "placement.device": "Device",
     "placement.selection": "devices get_device",
 }
 
-__all__ = [
-    "Array",
-    "Device",
-    "DoubleWord",
-    "Kernel",
-    "Report",
-    "abs",
-    "add",
-    "all",
-    "any",
-    "asarray",
-    "astype",
-    "copysign",
-    "devices",
-    "divide",
-    "dot",
-    "empty",
-    "equal",
-    "fast_two_sum",
-    "floor",
-    "fma",
-    "fma_relu",
-    "fmax",
-    "fmin",
-    "full",
-    "get_device",
-    "grad",
-    "greater",
-    "greater_equal",
-    "isfinite",
-    "isnan",
-    "kernel",
-    "less",
-    "less_equal",
-    "loop",
-    "matmul",
-    "max",
-    "min",
-    "multiply",
-    "negative",
-    "not_equal",
-    "polyval",
-    "probe",
-    "rint",
-    "sqrt",
-    "subtract",
-    "sum",
-    "two_prod",
-    "two_sum",
-    "vecdot",
-    "wgsl",
-    "where",
-    "zeros",
-]
+
+def _homes() -> dict[str, str]:
+    operations = importlib.import_module("gpufma.ops").PUBLIC
+    others = {name: home for home, names in _HOMES.items() for name in names.split()}
+    return dict.fromkeys(operations, "array.operations") | others
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("jax", "testing"):
-        return importlib.import_module(f"gpufma.{name}")
-    for home, names in _HOMES.items():
-        if name in names.split():
-            globals()[name] = getattr(importlib.import_module(f"gpufma.{home}"), name)
-            return globals()[name]
-    raise AttributeError(f"module 'gpufma' has no attribute {name!r}")
+if TYPE_CHECKING:
+    from gpufma.algorithms.double_word import DoubleWord as DoubleWord
+    from gpufma.algorithms.polynomial import polyval as polyval
+    from gpufma.array.array import Array as Array
+    from gpufma.array.array import asarray as asarray
+    from gpufma.array.array import empty as empty
+    from gpufma.array.array import full as full
+    from gpufma.array.array import zeros as zeros
+    from gpufma.array.casting import astype as astype
+    from gpufma.array.gradient import grad as grad
+    from gpufma.array.kernel import Kernel as Kernel
+    from gpufma.array.kernel import kernel as kernel
+    from gpufma.array.operations import *  # noqa: F403
+    from gpufma.array.reductions import all as all
+    from gpufma.array.reductions import any as any
+    from gpufma.array.reductions import dot as dot
+    from gpufma.array.reductions import matmul as matmul
+    from gpufma.array.reductions import max as max
+    from gpufma.array.reductions import min as min
+    from gpufma.array.reductions import sum as sum
+    from gpufma.array.reductions import vecdot as vecdot
+    from gpufma.diagnostics.report import Report as Report
+    from gpufma.diagnostics.report import probe as probe
+    from gpufma.export.include import wgsl as wgsl
+    from gpufma.ir.loops import loop as loop
+    from gpufma.placement.device import Device as Device
+    from gpufma.placement.selection import devices as devices
+    from gpufma.placement.selection import get_device as get_device
+else:
+
+    def __getattr__(name):
+        if name in ("jax", "testing"):
+            return importlib.import_module(f"gpufma.{name}")
+        if name == "__all__":
+            return sorted(_homes())
+        if name.startswith("_") or name in ("core", "ops") or name not in _homes():
+            raise AttributeError(f"module 'gpufma' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"gpufma.{_homes()[name]}"), name)
+        return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*sorted(_homes()), "__version__"]

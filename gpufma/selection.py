@@ -1,5 +1,5 @@
 """Stored pickles of Arrays name `reopen` here."""
 
-from gpufma.placement.selection import reopen
+from gpufma.placement.device import Device as reopen
 
 __all__ = ["reopen"]

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from gpufma.array.array import Array
 from gpufma.array.operands import from_host
 from gpufma.core import blocks
-from gpufma.core.types import Bits, Format, Type
-from gpufma.ir.structure import Pair
+from gpufma.core.binary import Bits
+from gpufma.core.types import Format, Type
+from gpufma.ir.pairs import Pair
 
 _SHOWN = 10
 
 
-def _bits(value: Any) -> tuple[Bits, Type]:
+def _bits(value: object) -> tuple[Bits, Type]:
     bits, element = from_host(np.asarray(value) if isinstance(value, Array) else value)
     return blocks.packed(bits), element
 
@@ -37,7 +36,7 @@ def _distance(actual: int, expected: int, element: Type) -> str:
     return f", {abs(ulps)} ulp" + " (sign of zero)" * (ulps == 0)
 
 
-def assert_same_bits(actual: Any, expected: Any) -> None:
+def assert_same_bits(actual: object, expected: object) -> None:
     """Raise AssertionError unless shapes, formats and all bits agree.
 
     -0 differs from +0, and NaNs differ by sign and payload. The message shows the first
@@ -46,7 +45,7 @@ def assert_same_bits(actual: Any, expected: Any) -> None:
     __tracebackhide__ = True
     if isinstance(actual, Pair) != isinstance(expected, Pair):
         raise AssertionError("only one of the two is a DoubleWord")
-    if isinstance(actual, Pair):
+    if isinstance(actual, Pair) and isinstance(expected, Pair):
         actual, expected = (actual.hi, actual.lo), (expected.hi, expected.lo)
     if isinstance(actual, tuple) and isinstance(expected, tuple):
         if len(actual) != len(expected):

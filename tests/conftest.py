@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import gpufma
-from gpufma.backends.wgpu.backend import AdapterDevice
 from gpufma.backends.wgpu.runtime import staging
 from gpufma.core.types import FORMATS
+from gpufma.placement.device import _on_adapter, wgpu_backend
 
 pytest_plugins = ["pytester"]
 
@@ -65,9 +65,10 @@ def variants(device):
     """A function from a format to `device` in each variant of it that passes its canaries."""
 
     def of(fmt):
-        if device.kind == "host":
+        backend = wgpu_backend(device)
+        if backend is None:
             return [device]
-        return [gpufma.get_device(device, variant=name) for name in device.passing_variants(fmt)]
+        return [gpufma.get_device(device, variant=name) for name in backend.passing_variants(fmt)]
 
     return of
 
@@ -75,10 +76,11 @@ def variants(device):
 @pytest.fixture
 def cramped(gpufma_device, monkeypatch):
     """The adapter with tiny limits, so that small arrays are cut as huge ones are."""
-    monkeypatch.setattr(gpufma_device.context, "max_binding", 1 << 14)
-    monkeypatch.setattr(gpufma_device.context, "max_invocations", 1 << 11)
+    backend = wgpu_backend(gpufma_device)
+    monkeypatch.setattr(backend.context, "max_binding", 1 << 14)
+    monkeypatch.setattr(backend.context, "max_invocations", 1 << 11)
     monkeypatch.setattr(staging, "CHUNK_BYTES", 9998)
-    return AdapterDevice(gpufma_device.adapter, "auto")
+    return _on_adapter.__wrapped__(backend.adapter, "auto")  # a new one, which has compiled nothing
 
 
 @pytest.fixture
@@ -89,7 +91,7 @@ def in_a_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def compiled(gpufma_device, monkeypatch):
     """A list of the shaders that the adapter compiles from now on."""
-    shaders, context = [], gpufma_device.context
+    shaders, context = [], wgpu_backend(gpufma_device).context
     compile_shader = context.compile
     monkeypatch.setattr(context, "compile", lambda s: shaders.append(s) or compile_shader(s))
     return shaders

@@ -7,7 +7,8 @@ import gmpy2
 import numpy as np
 
 from gpufma.core import cases
-from gpufma.core.types import FORMATS, ROUNDINGS, format_of
+from gpufma.core.rounding import ROUNDINGS
+from gpufma.core.types import FORMATS, format_of
 
 MODES = list(ROUNDINGS)
 ALL_FORMATS = list(FORMATS.values())

@@ -2,11 +2,11 @@
 
 import sys
 
-from gpufma.backends.wgpu.codegen.templates import SHADERS
+from gpufma.diagnostics import experiments
 from gpufma.diagnostics.no_contraction import CANARY
 from gpufma.export import naga
 
-module = naga.translate((SHADERS / "entry" / "no_contraction.wgsl").read_text(), "spirv")
+module = naga.translate(experiments.source("no_contraction.wgsl"), "spirv")
 if sys.argv[1:] != ["--check"]:
     CANARY.write_bytes(module)
 elif CANARY.read_bytes() != module:

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
+import numpy.typing as npt
 
 from gpufma.algorithms import digits, word_arithmetic
-from gpufma.algorithms.word_arithmetic import Words
-from gpufma.array import indexing, labels, operations
+from gpufma.algorithms.word_arithmetic import Mixed, Words
+from gpufma.array import indexing, labels, reductions
 from gpufma.array.array import Array
+from gpufma.array.casting import astype
+from gpufma.array.elementwise import kernel_of
+from gpufma.array.hints import DTypeLike, Operand, RoundingName
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import from_host, is_lazy, to_numpy
 from gpufma.array.operations import fma, where
+from gpufma.core.rounding import Rounding
 from gpufma.core.scalars import Use, parse
-from gpufma.core.types import (
-    FLOAT32,
-    FLOAT64,
-    Format,
-    Rounding,
-    format_of,
-    promote,
-    require_format,
-    type_of,
-)
-from gpufma.ir.structure import MIRRORED, Pair, PairType, leaves, rebuild
-from gpufma.ir.tracing import Value, active, current, is_weak
+from gpufma.core.types import FLOAT32, FLOAT64, Format, Type, format_of, promote, require_format
+from gpufma.ir.pairs import Pair, PairType
+from gpufma.ir.trees import leaves, rebuild
+from gpufma.ir.values import Value, active, current, is_weak
+from gpufma.ops.arithmetic import ADD
+from gpufma.ops.record import Operation
+from gpufma.ops.selection import WHERE
+from gpufma.placement.device import Device
+from gpufma.placement.selection import DeviceSpec
 
 
 class DoubleWord(Pair):
@@ -36,9 +38,10 @@ class DoubleWord(Pair):
     `DoubleWord["float32"]` is its dtype, and `gpufma.astype` converts from and to plain floats.
     """
 
+    __module__ = "gpufma"
     __slots__ = ()
 
-    def __init__(self, hi: Any, lo: Any = None) -> None:
+    def __init__(self, hi: Operand | str, lo: Operand | None = None) -> None:
         """`lo` must be at most half a last place of `hi`, as `two_sum` and `two_prod` give it.
 
         Alone, `hi` may also be text, an int, a Fraction or a Decimal, which fills both words.
@@ -47,13 +50,13 @@ class DoubleWord(Pair):
             hi = parse(hi)
         if current.trace is not None:
             words = [current.trace.operand(word) for word in (hi, lo) if word is not None]
-            fmt = _word_format(promote(require_format(w.type) for w in words if not is_weak(w)))
+            fmt = _word_format(_common_format(words))
             self.hi, self.lo = (
                 _converted(words[0], fmt) if lo is None else [_word(w, fmt) for w in words]
             )
             return
         labels.require_broadcast_alike(map(labels.axes_of, (hi, lo)))
-        given = [
+        given: list[Any] = [
             w if is_weak(w) or isinstance(w, Array) or is_lazy(w) else to_numpy(w)
             for w in (hi, lo)
             if w is not None
@@ -70,16 +73,8 @@ class DoubleWord(Pair):
             pair = _broadcast_words(*given)
             self.hi, self.lo = pair.hi, pair.lo
 
-    def __class_getitem__(cls, dtype: Any) -> PairType:
+    def __class_getitem__(cls, dtype: npt.DTypeLike) -> PairType:
         return PairType(cls, _word_format(format_of(dtype)))
-
-    @property
-    def dtype(self) -> PairType:
-        return PairType(type(self), format_of(self.hi.dtype))
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.hi.shape
 
     @property
     def ndim(self) -> int:
@@ -93,30 +88,29 @@ class DoubleWord(Pair):
     def T(self) -> DoubleWord:
         return self._from_words(self.hi.T, self.lo.T)
 
-    def reshape(self, *shape: Any) -> DoubleWord:
+    def reshape(self, *shape: int | Sequence[int]) -> DoubleWord:
         return self._from_words(self.hi.reshape(*shape), self.lo.reshape(*shape))
 
     def copy(self) -> DoubleWord:
         return self._from_words(self.hi.copy(), self.lo.copy())
 
-    def to_device(self, device: Any) -> DoubleWord:
+    def to_device(self, device: Device | str | int) -> DoubleWord:
         return self._from_words(self.hi.to_device(device), self.lo.to_device(device))
 
-    def astype(self, dtype: Any, *, rounding: str = "nearest_even") -> Any:
-        return operations.astype(self, dtype, rounding=rounding)
+    def astype(self, dtype: DTypeLike, *, rounding: RoundingName = "nearest_even") -> Any:
+        return astype(self, dtype, rounding=rounding)
 
     def __len__(self) -> int:
         return len(self.hi)
 
-    def __getitem__(self, key: Any) -> DoubleWord:
+    def __getitem__(self, key: object) -> DoubleWord:
         return self._from_words(self.hi[key], self.lo[key])
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: Operand) -> None:
         if indexing.is_basic(key) and self._is_mutable():
-            operations.astype(value, self.dtype, out=self[indexing.as_view(key)])
+            astype(value, self.dtype, out=self[indexing.as_view(key)])
         else:
-            pair = operations.astype(value, self.dtype)
-            self.hi[key], self.lo[key] = pair.hi, pair.lo
+            self.hi[key], self.lo[key] = leaves(astype(value, self.dtype))
 
     def __float__(self) -> float:
         return float(self.astype(np.float64))
@@ -124,7 +118,7 @@ class DoubleWord(Pair):
     def __bool__(self) -> bool:
         return bool(self.hi)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
         raise TypeError(
             "a DoubleWord is two arrays; take .hi and .lo, or round it with .astype(np.float64)"
         )
@@ -133,6 +127,8 @@ class DoubleWord(Pair):
         """Of the exact sum, as a float formats. By default, the fewest digits that give it back."""
         if not spec and (isinstance(self.hi, Value) or self.ndim):
             return repr(self)
+        if self.size != 1:
+            raise TypeError(f"only a DoubleWord of one element takes the format {spec!r}")
         words = [from_host(np.asarray(word).reshape(())) for word in (self.hi, self.lo)]
         return digits.formatted(int(words[0][0]), int(words[1][0]), self.dtype.word, spec)
 
@@ -142,8 +138,11 @@ class DoubleWord(Pair):
     def __repr__(self) -> str:
         return f"DoubleWord({self.hi!r}, {self.lo!r})"
 
-    def _operate(self, op: str, *operands: Any, out: Any = None) -> Any:
-        return operations.operate(op, operands, out)
+    def _operate(self, op: Operation, operands: Sequence[object], out: object = None) -> object:
+        return kernel_of(op)._call(operands, {}, out, None)
+
+    def _contract(self, name: str, x: object, y: object) -> object:
+        return getattr(reductions, name)(x, y)
 
     def _is_mutable(self) -> bool:
         return (
@@ -151,37 +150,28 @@ class DoubleWord(Pair):
         )
 
     @classmethod
-    def _normalised(cls, hi: Any, lo: Any, device: Any) -> DoubleWord:
+    def _normalised(cls, hi: object, lo: object, device: DeviceSpec) -> DoubleWord:
         out = (hi, lo) if isinstance(hi, np.ndarray | Array) else None
         return cls._from_words(*_normalised(hi, lo, out=out, device=device))
 
     @classmethod
-    def _lift(cls, value: Any, fmt: Format) -> DoubleWord:
-        return cls._from_words(*_converted(value, _word_format(fmt)))
+    def _convert(cls, value: object, target: Type | PairType, rounding: Rounding) -> object:
+        if not isinstance(target, PairType):
+            return _to_float(_traced(value), target, rounding)
+        _require_nearest(rounding)
+        return cls._from_words(*_converted(_traced(value), _word_format(target.word)))
 
     @classmethod
-    def _trace(cls, op: str, operands: Sequence[Any], rounding: Rounding, target: Any) -> Any:
-        trace = active()
-        values = [
-            rebuild(x, map(trace.operand, leaves(x))) if isinstance(x, Pair) else trace.operand(x)
-            for x in operands
-        ]
-        if op == "convert" and not isinstance(target, PairType):
-            return _to_float(values[0], target, rounding)
-        if rounding != Rounding.NEAREST_EVEN:
-            raise ValueError("DoubleWord arithmetic has no directed rounding")
-        if op == "convert":
-            return cls._from_words(*_converted(values[0], target.word))
-        mask = [values.pop(0)] if op == "where" else []
-        words = [x.hi if isinstance(x, Pair) else x for x in values]
-        fmt = promote(require_format(word.type) for word in words if not is_weak(word))
+    def _apply(cls, op: Operation, operands: Sequence[object], rounding: Rounding) -> object:
+        _require_nearest(rounding)
+        values = list(map(_traced, operands))
+        mask = [values.pop(0)] if op is WHERE else []
+        fmt = _common_format(x.hi if isinstance(x, Pair) else x for x in values)
         # A plain float keeps None for its low word, and so gets the cheaper mixed forms.
-        pairs = [
+        pairs: list[Mixed] = [
             (_word(x, fmt), None) if isinstance(x, Value) and not x.weak else _converted(x, fmt)
             for x in values
         ]
-        if op in MIRRORED:
-            op, pairs = MIRRORED[op], pairs[::-1]
         if op in word_arithmetic.ARITHMETIC:
             return cls._from_words(*word_arithmetic.ARITHMETIC[op](*pairs))
         if op not in word_arithmetic.EXACT:
@@ -205,36 +195,50 @@ def _word_format(fmt: Format) -> Format:
     return fmt
 
 
-def _word(value: Any, fmt: Format, use: Use = Use.NEAREST) -> Value:
-    trace = active()
-    return Value(trace.builder, trace.node(value, fmt, use))
+def _require_nearest(rounding: Rounding) -> None:
+    if rounding != Rounding.NEAREST_EVEN:
+        raise ValueError("DoubleWord arithmetic has no directed rounding")
 
 
-def _converted(value: Any, fmt: Format) -> Words:
+def _common_format(words: Iterable[object]) -> Format:
+    return promote(require_format(w.type) for w in words if isinstance(w, Value) and not w.weak)
+
+
+def _traced(x: object) -> Any:
+    """With the words of a pair, or `x` itself, as operands of the trace."""
+    operand = active().operand
+    return rebuild(x, map(operand, leaves(x))) if isinstance(x, Pair) else operand(x)
+
+
+def _word(value: object, fmt: Format, use: Use = Use.NEAREST) -> Value:
+    return active().typed(value, fmt, use)
+
+
+def _converted(value: object, fmt: Format) -> Words:
     """A traced value, a pair of them or a Python scalar as two words of `fmt`."""
     if isinstance(value, Pair):
         if value.hi.type is fmt:
             return value.hi, value.lo
         if fmt is FLOAT64:
             return word_arithmetic.normalised(_word(value.hi, fmt), _word(value.lo, fmt))
-        hi = _to_float(value, fmt.dtype, Rounding.NEAREST_EVEN)
+        hi = _to_float(value, fmt, Rounding.NEAREST_EVEN)
         return word_arithmetic.normalised(hi, _word((value - hi).hi, fmt))
     value = active().operand(value)
-    if not is_weak(value) and value.type.itemsize <= fmt.itemsize:
+    if isinstance(value, Value) and not value.weak and value.type.itemsize <= fmt.itemsize:
         return _word(value, fmt), _word(0, fmt)
     return word_arithmetic.normalised(_word(value, fmt), _word(value, fmt, Use.RESIDUAL))
 
 
-def _to_float(pair: Pair, dtype: Any, rounding: Rounding) -> Any:
+def _to_float(pair: Pair, target: Type, rounding: Rounding) -> Value:
     """`hi + lo`, rounded once."""
-    trace, target = active(), type_of(dtype)
+    trace = active()
     if not isinstance(target, Format):
         return pair.hi != 0
     wide = promote([pair.hi.type, target])
     hi, lo = _word(pair.hi, wide), _word(pair.lo, wide)
     if wide is target or rounding != Rounding.NEAREST_EVEN:
-        total = trace.apply("add", [hi, lo], rounding)
+        total = trace.apply(ADD, [hi, lo], rounding)
     else:  # rounded to odd first; the midpoint of two neighbours rounds to the even one
-        down, up = (trace.apply("add", [hi, lo], mode) for mode in (Rounding.DOWN, Rounding.UP))
+        down, up = (trace.apply(ADD, [hi, lo], mode) for mode in (Rounding.DOWN, Rounding.UP))
         total = where(fma(up - down, 0.5, down) == down, up, down)
-    return trace.apply("convert", [where(lo == 0, hi, total)], rounding, dtype)
+    return trace.convert(where(lo == 0, hi, total), target, rounding)

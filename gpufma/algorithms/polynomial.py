@@ -3,65 +3,70 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gpufma.algorithms.double_word import DoubleWord
-from gpufma.algorithms.error_free import alike, two_prod, two_sum
 from gpufma.array.array import Array
-from gpufma.array.call import DeviceSpec
+from gpufma.array.casting import astype
+from gpufma.array.hints import NDArray, Operand, Target, of_two_arrays
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import to_numpy
-from gpufma.array.operations import add, astype, fma, isfinite, where
+from gpufma.array.operations import add, fma, isfinite, two_prod, two_sum, where
 from gpufma.core.types import format_of, promote
 from gpufma.ir.loops import loop
-from gpufma.ir.structure import Pair, PairType, leaves
-from gpufma.ir.tracing import Table, current
+from gpufma.ir.pairs import Pair, PairType
+from gpufma.ir.tracing import Table
+from gpufma.ir.trees import leaves
+from gpufma.ir.values import Value, active, current
+from gpufma.placement.selection import DeviceSpec
 
 
-def _step(state: Any, x: Any, coefficient: Any) -> Any:
+def _step(state: Sequence[Value], x: Value, coefficient: Value) -> Sequence[Value]:
     value, correction = state
     product, product_error = two_prod(value, x)
     value, sum_error = two_sum(product, coefficient)
     return value, fma(correction, x, product_error + sum_error)
 
 
-def _corrected(value: Any, correction: Any) -> Any:
+def _corrected(value: Value, correction: Value) -> Value:
     """After an overflow the correction means nothing, and a zero one must not change a sign."""
     return where(isfinite(correction) & (correction != 0), add(value, correction), add(value, -0.0))
 
 
 @BuiltIn
-def _by_table(coefficients: Table, degree: int, x: Any) -> Any:
-    start, _ = alike(coefficients.at(0), x)
-    return _corrected(
-        *loop(degree, lambda i, state: _step(state, x, coefficients.at(i, 1)), (start, 0.0))
-    )
+def _by_table(coefficients: Table[Value], degree: int, x: Value) -> Value:
+    start, _ = active().alike(coefficients.at(0), x)
+    first: Sequence[Any] = start, 0.0
+    return _corrected(*loop(degree, lambda i, state: _step(state, x, coefficients.at(i, 1)), first))
 
 
 @BuiltIn
-def _by_two_tables(highs: Table, lows: Table, degree: int, x: Any) -> Any:
-    def coefficient(index: Any, offset: int = 0) -> DoubleWord:
+def _by_two_tables(
+    highs: Table[Value], lows: Table[Value], degree: int, x: Value | DoubleWord
+) -> DoubleWord:
+    def coefficient(index: Value | int, offset: int = 0) -> DoubleWord:
         return DoubleWord(highs.at(index, offset), lows.at(index, offset))
 
     start = where(True, coefficient(0), x)  # in the format of both
     return loop(degree, lambda i, total: total * x + coefficient(i, 1), start)
 
 
-def _unrolled(coefficients: Any, x: Any) -> Any:
+def _unrolled(coefficients: Any, x: Any) -> object:
     first, *rest = list(coefficients) or [0]
     pairs = [value for value in (x, first, *rest) if isinstance(value, Pair)]
     if pairs:
         start = where(True, first, where(True, x, pairs[0]))
         return functools.reduce(lambda total, coefficient: total * x + coefficient, rest, start)
-    state = alike(first, x)[0], 0.0
+    state: Sequence[Any] = active().alike(first, x)[0], 0.0
     for coefficient in rest:
         state = _step(state, x, coefficient)
     return _corrected(*state)
 
 
-def _as_double_words(coefficients: Any, x: Any) -> Any:
+def _as_double_words(coefficients: Operand, x: Operand) -> object:
     """Numbers in a list fill both words, in the widest format of the double words in the call."""
     if not isinstance(coefficients, list | tuple):
         return coefficients if isinstance(coefficients, Pair) else astype(coefficients, DoubleWord)
@@ -76,7 +81,7 @@ def _as_double_words(coefficients: Any, x: Any) -> Any:
     )
 
 
-def _table(vector: Any) -> Table:
+def _table(vector: object) -> Table[Array | NDArray]:
     vector = vector if isinstance(vector, Array) else to_numpy(vector)
     if vector.ndim != 1:
         raise ValueError(f"coefficients must be a vector, not of shape {vector.shape}")
@@ -84,7 +89,10 @@ def _table(vector: Any) -> Table:
     return Table(vector if vector.size else np.zeros(1, vector.dtype))
 
 
-def polyval(coefficients: Any, x: Any, /, *, out: Any = None, device: DeviceSpec = None) -> Any:
+@of_two_arrays
+def polyval(
+    coefficients: Operand, x: Operand, /, *, out: Target | None = None, device: DeviceSpec = None
+) -> object:
     """The polynomial at `x`, as accurate as Horner's rule in twice the precision, then rounded.
 
     Coefficients come highest power first. For degree n and unit roundoff u, and unless something

@@ -1,4 +1,4 @@
-"""Double-word operations on pairs of traced words. A plain float has None for its low word.
+"""Double-word operations on pairs of traced words.
 
 The algorithms and bounds are those of Joldes, Muller and Popescu; the square root is that of
 Lefèvre, Louvet, Muller, Picot and Rideau. Bounds are on the relative error, with u = 2**-precision.
@@ -10,15 +10,28 @@ and 2**emax: from 2**-54 to 2**127 over float32, and from 2**-863 to 2**1023 ove
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
-from gpufma.algorithms.error_free import fast_two_sum, two_prod, two_sum
-from gpufma.array.operations import astype, fma, isfinite, isnan, sqrt, where
+from gpufma.array.operations import (
+    fast_two_sum,
+    fma,
+    isfinite,
+    isnan,
+    sqrt,
+    two_prod,
+    two_sum,
+    where,
+)
+from gpufma.ir.values import Value, active
+from gpufma.ops import arithmetic, comparisons, selection, signs
+from gpufma.ops.record import Operation
 
-Words = tuple[Any, Any]
+Words: TypeAlias = tuple[Value, Value]
+# In this, a plain float has None for its low word.
+Mixed: TypeAlias = tuple[Value, Value | None]
 
 
-def normalised(high: Any, low: Any, plain: Any = None) -> Words:
+def normalised(high: Value, low: Value, plain: Value | None = None) -> Words:
     """The last step of each operation. Error terms know nothing of overflow or of a zero's sign;
     there the result is `plain`, the same operation on the high words alone.
     """
@@ -26,10 +39,13 @@ def normalised(high: Any, low: Any, plain: Any = None) -> Words:
     return where(abs(hi) > 0, hi, high if plain is None else plain), where(isfinite(hi), lo, 0)
 
 
-def add(x: Words, y: Words) -> Words:
+def _pair_first(x: Mixed, y: Mixed) -> tuple[Words, Mixed]:
+    return (filled(y), x) if x[1] is None else (filled(x), y)
+
+
+def add(first: Mixed, second: Mixed) -> Words:
     """3u² + 13u³, and 2u² with a plain float, for all results below 2**emax."""
-    if x[1] is None:
-        x, y = y, x
+    x, y = _pair_first(first, second)
     high, low = two_sum(x[0], y[0])
     if y[1] is None:
         return normalised(high, x[1] + low)
@@ -38,23 +54,22 @@ def add(x: Words, y: Words) -> Words:
     return normalised(middle, tail_error + middle_error, where(abs(middle) > 0, middle, high))
 
 
-def negative(x: Words) -> Words:
+def negative(x: Mixed) -> Mixed:
     return -x[0], None if x[1] is None else -x[1]
 
 
-def multiply(x: Words, y: Words) -> Words:
+def multiply(first: Mixed, second: Mixed) -> Words:
     """5u², and 2u² with a plain float, in range."""
-    if x[1] is None:
-        x, y = y, x
+    x, y = _pair_first(first, second)
     high, low = two_prod(x[0], y[0])
     if y[1] is None:
         return normalised(high, fma(x[1], y[0], low))
     return normalised(high, low + fma(x[1], y[0], fma(x[0], y[1], x[1] * y[1])))
 
 
-def divide(x: Words, y: Words) -> Words:
+def divide(dividend: Mixed, y: Mixed) -> Words:
     """15u² + 56u³, and 3u² by a plain float, in range."""
-    x = filled(x)
+    x = filled(dividend)
     quotient = x[0] / y[0]
     if y[1] is None:
         return normalised(quotient, (fma(-quotient, y[0], x[0]) + x[1]) / y[0])
@@ -70,11 +85,11 @@ def square_root(x: Words) -> Words:
     return normalised(root, (x[1] + fma(-root, root, x[0])) / (root + root))
 
 
-def filled(x: Words) -> Words:
-    return x[0], astype(0, x[0].dtype) if x[1] is None else x[1]
+def filled(x: Mixed) -> Words:
+    return x[0], active().typed(0, x[0].type) if x[1] is None else x[1]
 
 
-def _where(mask: Any, x: Words, y: Words) -> Words:
+def _where(mask: Value, x: Words, y: Words) -> Words:
     return where(mask, x[0], y[0]), where(mask, x[1], y[1])
 
 
@@ -82,31 +97,29 @@ def _abs(x: Words) -> Words:
     return abs(x[0]), where(x[0] < 0, -x[1], x[1])
 
 
-def _less(x: Words, y: Words) -> Any:
+def _less(x: Words, y: Words) -> Value:
     return (x[0] < y[0]) | (x[0] == y[0]) & (x[1] < y[1])
 
 
-def _equal(x: Words, y: Words) -> Any:
+def _equal(x: Words, y: Words) -> Value:
     return (x[0] == y[0]) & (x[1] == y[1])
 
 
-ARITHMETIC: dict[str, Callable[..., Words]] = {
-    "add": add,
-    "subtract": lambda x, y: add(x, negative(y)),
-    "multiply": multiply,
-    "divide": divide,
-    "sqrt": square_root,
+ARITHMETIC: dict[Operation, Callable[..., Words]] = {
+    arithmetic.ADD: add,
+    arithmetic.SUBTRACT: lambda x, y: add(x, negative(y)),
+    arithmetic.MULTIPLY: multiply,
+    arithmetic.DIVIDE: divide,
+    arithmetic.SQRT: square_root,
 }
 # These take both words of every operand.
-EXACT: dict[str, Callable[..., Any]] = {
-    "copy": lambda x: x,
-    "negative": negative,
-    "abs": _abs,
-    "where": _where,
-    "less": _less,
-    "less_equal": lambda x, y: _less(x, y) | _equal(x, y),
-    "equal": _equal,
-    "not_equal": lambda x, y: ~_equal(x, y),
-    "isnan": lambda x: isnan(x[0]),
-    "isfinite": lambda x: isfinite(x[0]),
+EXACT: dict[Operation, Callable[..., Words | Value]] = {
+    signs.NEGATIVE: lambda x: filled(negative(x)),
+    signs.ABS: _abs,
+    selection.WHERE: _where,
+    comparisons.LESS: _less,
+    comparisons.LESS_EQUAL: lambda x, y: _less(x, y) | _equal(x, y),
+    comparisons.EQUAL: _equal,
+    comparisons.ISNAN: lambda x: isnan(x[0]),
+    comparisons.ISFINITE: lambda x: isfinite(x[0]),
 }

@@ -1,56 +1,52 @@
-"""`Array`: data on a device, or a view of it."""
+"""`Array`: data on a device, or a view of it; and the functions that make one."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import numpy as np
+import numpy.typing as npt
 
-from gpufma.array import indexing
-from gpufma.backends.memory import within
-from gpufma.core import blocks
-from gpufma.core.types import Shape, Type, type_of
-from gpufma.interop import dlpack
-from gpufma.ir.structure import InPlace
-from gpufma.placement.device import HOST, Data, Device
-from gpufma.placement.selection import get_device
+from gpufma.array import casting, indexing, reductions, storing
+from gpufma.array.elementwise import kernel_of
+from gpufma.array.handle import Handle
+from gpufma.array.hints import Axes, DTypeLike, NDArray, Operand, RoundingName, ShapeLike
+from gpufma.array.operands import to_numpy
+from gpufma.backends.memory import Resident
+from gpufma.core.types import type_of
+from gpufma.ir.pairs import Pair, PairType, element_type
+from gpufma.ir.values import is_weak
+from gpufma.ops.record import Operation
+from gpufma.placement.device import HOST, Device, wgpu_backend
+from gpufma.placement.selection import DeviceSpec, get_device
 
-_REPR_ELEMENTS = 1000
-_BOX = 1 << 22  # elements that pass through the host at a time
+if TYPE_CHECKING:
+    import wgpu
+
+Words = TypeVar("Words", bound=Pair)
 
 
-def _reduction(name: str) -> Callable[..., Any]:
-    def method(self: Array, axis: Any = None, **options: Any) -> Any:
-        from gpufma.array import reductions
+def _method(reduction: Callable[..., Array]) -> Callable[..., Array]:
+    def method(self: Array, axis: Axes = None, **options: object) -> Array:
+        return reduction(self, axis=axis, **options)
 
-        return getattr(reductions, name)(self, axis=axis, **options)
-
+    method.__doc__ = reduction.__doc__
     return method
 
 
-def allocate(shape: Shape, element: Type, device: Device) -> Array:
-    return Array(device.empty(shape, element), element, device)
-
-
-class Array(InPlace):
+class Array(Handle):
     """Make one with `asarray`, `empty`, `zeros` or `full`; `np.asarray(x)` downloads it.
 
     Calls on it return before the device has finished. Indexing and `.T` give views, as in NumPy.
     """
 
-    __slots__ = ("__weakref__", "_data", "_is_scalar", "_type", "device")
-
-    def __init__(self, data: Data, element: Type, device: Device, is_scalar: bool = False) -> None:
-        self._data = data
-        self._type = element
-        self.device = device
-        # Like NumPy's scalars, a single element that was taken by indexing is an immutable copy.
-        self._is_scalar = is_scalar
+    __slots__ = ()
 
     @staticmethod
-    def from_buffer(buffer: Any, shape: Any, dtype: Any, device: Device | None = None) -> Array:
+    def from_buffer(
+        buffer: wgpu.GPUBuffer, shape: ShapeLike, dtype: npt.DTypeLike, device: Device | None = None
+    ) -> Array:
         """The start of a `wgpu.GPUBuffer` with STORAGE usage, as an Array. Nothing is copied.
 
         `device` is only needed to choose a variant; it must be on the buffer's `GPUDevice`.
@@ -66,149 +62,27 @@ class Array(InPlace):
         return Array(data, data.type, place)
 
     @property
-    def buffer(self) -> Any:
+    def buffer(self) -> wgpu.GPUBuffer:
         """The `wgpu.GPUBuffer`, whose first `nbytes` are the elements in C order.
 
         From now on, each call on this Array is submitted at once, so in order with your own.
         """
-        return self.device.share(self._data)
+        backend = wgpu_backend(self.device)
+        if backend is None or not isinstance(self._data, Resident):
+            raise ValueError("an Array on the host has no GPUBuffer; move it with .to_device()")
+        return backend.share(self._data)
 
-    @property
-    def shape(self) -> Shape:
-        return self._data.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._type.dtype
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def itemsize(self) -> int:
-        return self._type.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.itemsize
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        if copy is False:
-            raise ValueError("an Array is always copied on its way to NumPy")
-        if dtype is None or np.dtype(dtype) == self.dtype:
-            bits = np.empty(self.shape, self._type.bits)
-            if bits.size:
-                self.device.copy(self._data, bits)
-            return bits.view(self.dtype)
-        result = np.empty(self.shape, dtype)
-        for box in blocks.boxes(self.shape, _BOX):
-            blocks.within(result, box)[...] = np.asarray(self._view(within(self._data, box)))
-        return result
-
-    def __dlpack__(self, **options: Any) -> Any:
-        """A copy on the host, also in bfloat16."""
-        if options.get("copy") is False:
-            raise BufferError("an Array is always copied on its way out")
-        return dlpack.send(np.asarray(self), **options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.CPU, 0
-
-    def to_device(self, device: Device | str | int) -> Array:
-        """This Array on `device`; no copy is made if it is there already."""
-        target = get_device(device)
-        if target is self.device:
-            return self
-        if target.memory is self.device.memory:
-            return Array(self._data, self._type, target, self._is_scalar)
-        moved = allocate(self.shape, self._type, target)
-        self._copy_into(moved)
-        return moved
-
-    def _copy_into(self, target: Array) -> None:
-        """The target has the same format and shape, or a broadcast one, and overlaps nothing."""
-        if not target.size:
-            return
-        if target.device is HOST:
-            self.device.copy(self._data, target._data)
-        elif self.device is HOST or self.device.memory is target.device.memory:
-            target.device.copy(self._data, target._data)
-        else:
-            whole = self._view(self._data.broadcast_to(target.shape))  # type: ignore[union-attr]
-            for box in blocks.boxes(target.shape, _BOX):
-                part = whole._view(within(whole._data, box)).to_device(HOST)
-                target.device.copy(part._data, within(target._data, box))
-
-    def _view(self, data: Data) -> Array:
-        return Array(data, self._type, self.device)
-
-    def copy(self) -> Array:
-        """A contiguous copy."""
-        result = allocate(self.shape, self._type, self.device)
-        self._copy_into(result)
-        return result
-
-    __copy__ = copy
-
-    def __deepcopy__(self, memo: Any) -> Array:
-        return self.copy()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from gpufma.array.creation import asarray
-
+    def __reduce__(self) -> tuple[object, tuple[NDArray, None, Device]]:
         return asarray, (np.asarray(self), None, self.device)
 
-    def reshape(self, *shape: Any) -> Array:
-        """The same memory in another shape; as in NumPy, a copy where no strides can do that."""
-        new_shape = indexing.stand_in(self.shape).reshape(*shape).shape
-        data = None if self._is_scalar else indexing.reshaped(self._data, new_shape)
-        return self.copy().reshape(new_shape) if data is None else self._view(data)
+    def astype(self, dtype: DTypeLike, *, rounding: RoundingName = "nearest_even") -> Self:
+        return casting.astype(self, dtype, rounding=rounding)
 
-    @property
-    def T(self) -> Array:
-        return self._view(self._data.transpose(range(self.ndim)[::-1])) if self.ndim else self
-
-    def astype(self, dtype: Any, *, rounding: str = "nearest_even") -> Any:
-        from gpufma.array.operations import astype
-
-        return astype(self, dtype, rounding=rounding)
-
-    def __getitem__(self, key: Any) -> Array:
-        view = self._view(indexing.select(self._data, key))
-        is_scalar = not view.ndim and ... not in (key if isinstance(key, tuple) else (key,))
-        if is_scalar or self._is_scalar:
-            view = view.copy()
-            view._is_scalar = is_scalar
-        return view
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        from gpufma.array.creation import assign
-
+    def __setitem__(self, key: object, value: Operand) -> None:
         self._check_writable()
-        assign(value, self._view(indexing.select(self._data, key)))
+        storing.assign(value, self._view(indexing.select(self._data, key)))
 
-    def _is_mutable(self) -> bool:
-        return not self._is_scalar
-
-    def _check_writable(self) -> None:
-        if self._is_scalar:
-            raise ValueError(
-                "this Array is a copy of one element, as in NumPy, so a write would not reach the "
-                "original; write x[i] = v, or take the view x[i, ...]"
-            )
-
-    def __len__(self) -> int:
-        return len(indexing.stand_in(self.shape))
-
-    def __iter__(self) -> Iterator[Array]:
-        return map(self.__getitem__, range(len(self)))
-
-    def item(self) -> Any:
+    def item(self) -> float:
         """The only element, as a Python float or bool."""
         if self.size != 1:
             raise TypeError(
@@ -236,23 +110,75 @@ class Array(InPlace):
             )
         return bool(self.item())
 
-    def __repr__(self) -> str:
-        if self.size <= _REPR_ELEMENTS:
-            values = np.array2string(np.asarray(self), separator=", ", prefix="Array(")
-        else:  # only the ends are downloaded
-            places = np.transpose(
-                np.unravel_index(np.r_[:3, self.size - 3 : self.size], self.shape)
-            )
-            edges = np.array([np.asarray(self[(*place, ...)]) for place in places])
-            ends = (np.array2string(x, separator=", ")[1:-1] for x in (edges[:3], edges[3:]))
-            values = f"[{', ..., '.join(ends)}]"
-        return (
-            f"Array({values}, shape={self.shape}, dtype={self.dtype}, device={self.device.name!r})"
+    def _operate(self, op: Operation, operands: Sequence[object], out: object = None) -> object:
+        return kernel_of(op)._call(operands, {}, out, None)
+
+    def _contract(self, name: str, x: object, y: object) -> object:
+        return getattr(reductions, name)(x, y)
+
+    sum, max, min = map(_method, (reductions.sum, reductions.max, reductions.min))
+    any, all = map(_method, (reductions.any, reductions.all))
+
+
+@overload
+def empty(shape: ShapeLike, dtype: npt.DTypeLike = ..., device: DeviceSpec = None) -> Array: ...
+@overload
+def empty(shape: ShapeLike, dtype: DTypeLike, device: DeviceSpec = None) -> Any: ...
+def empty(shape: ShapeLike, dtype: DTypeLike = np.float64, device: DeviceSpec = None) -> object:
+    """An Array whose elements are arbitrary."""
+    element = element_type(dtype)
+    if isinstance(element, PairType):
+        return element.pair._from_words(
+            *(empty(shape, element.word.dtype, device) for _ in range(2))
         )
+    return Array._allocated(indexing.stand_in(shape).shape, element, get_device(device))
 
-    def _operate(self, op: str, *operands: Any, out: Any = None) -> Any:
-        from gpufma.array.operations import operate
 
-        return operate(op, operands, out)
+def _filled(
+    shape: ShapeLike | None, x: object, dtype: DTypeLike | None, device: DeviceSpec
+) -> Array:
+    """A new Array. Without a `dtype`, it has the format of `x`; with one, `x` is rounded once."""
+    first = x.hi if isinstance(x, Pair) else x
+    if device is None and isinstance(first, Array):
+        device = first.device
+    if dtype is None and not is_weak(x):
+        x = x if isinstance(x, Pair | Array) else to_numpy(x)
+        dtype = x.dtype
+    x = storing.as_operand(x)
+    element = element_type(np.float64 if dtype is None else dtype, x)
+    target: Array = empty(storing.shape_of(x) if shape is None else shape, element.dtype, device)
+    storing.store(x, target)
+    return target
 
-    sum, max, min, any, all = map(_reduction, ("sum", "max", "min", "any", "all"))
+
+@overload
+def asarray(x: Words, dtype: None = None, device: DeviceSpec = None) -> Words: ...  # type: ignore[overload-overlap]
+@overload
+def asarray(x: Operand, dtype: npt.DTypeLike | None = None, device: DeviceSpec = None) -> Array: ...
+@overload
+def asarray(x: Operand, dtype: DTypeLike, device: DeviceSpec = None) -> Any: ...
+def asarray(x: Operand, dtype: DTypeLike | None = None, device: DeviceSpec = None) -> object:
+    """`x` as an Array on `device`: by default where it is, or else on the best device.
+
+    NumPy data is copied. A `dtype` rounds once, to nearest.
+    """
+    if isinstance(x, Pair) and (dtype is None or element_type(dtype, x) == x.dtype):
+        return x._from_words(asarray(x.hi, device=device), asarray(x.lo, device=device))
+    if isinstance(x, Array) and (dtype is None or element_type(dtype, x) is x._type):
+        return x if device is None else x.to_device(device)
+    return _filled(None, x, dtype, device)
+
+
+asarray.__module__ = "gpufma"  # which is what pickles name
+
+
+def full(
+    shape: ShapeLike, fill_value: Operand, dtype: DTypeLike | None = None, device: DeviceSpec = None
+) -> Array:
+    """An Array of `fill_value`, in that value's format unless `dtype` is given."""
+    return _filled(shape, fill_value, dtype, device)
+
+
+def zeros(shape: ShapeLike, dtype: DTypeLike = np.float64, device: DeviceSpec = None) -> Array:
+    """An Array of +0."""
+    return full(shape, 0, dtype, device)

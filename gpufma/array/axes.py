@@ -4,43 +4,57 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from gpufma.array.call import broadcast
-from gpufma.core.types import Shape
+from gpufma.backends.memory import Resident
+from gpufma.core.blocks import Shape, broadcast
+
+# Where each axis of an operand goes. One of length 1 may go nowhere.
+Places: TypeAlias = tuple[int | None, ...]
 
 
-class Contraction(NamedTuple):
+class Pairing(NamedTuple):
     shape: Shape  # the kept axes, then the reduced ones
     kept: int
-    places: list[Shape]  # for each operand, where in `shape` each of its axes goes
+    places: Sequence[Places]  # for each operand, where in `shape` each of its axes goes
     result_shape: Shape  # the kept axes, with those of `keepdims`
 
     @property
     def length(self) -> int:
         return math.prod(self.shape[self.kept :])
 
+    def of_one_term(self) -> Pairing:
+        return self._replace(shape=(*self.shape[: self.kept], 1))
 
-def aligned(array: Any, places: Shape, shape: Shape) -> Any:
-    """A view of `array` with its axes at `places`, broadcast to `shape`."""
-    ordered = array.transpose(sorted(range(len(places)), key=places.__getitem__))
+
+def aligned(array: Any, places: Places, shape: Shape) -> Any:
+    """A view of a resident, NumPy or Dask array with its axes at `places`, broadcast to `shape`."""
+    if isinstance(array, Resident):
+        strides = dict(zip(places, array.strides))
+        return array.view(array.offset, shape, [strides.get(k, 0) for k in range(len(shape))])
+    own = [place for place in places if place is not None]
+    if None in places:
+        array = array[(*(0 if place is None else slice(None) for place in places), ...)]
+    ordered = array.transpose(sorted(range(len(own)), key=own.__getitem__))
     expanded = ordered[
         (*(slice(None) if axis in places else None for axis in range(len(shape))), ...)
     ]
     return expanded if expanded.shape == shape else np.broadcast_to(expanded, shape)
 
 
-def over_axes(shape: Shape, axis: Any, keepdims: bool, order: Sequence[int]) -> Contraction:
+def over_axes(
+    shape: Shape, axis: int | Sequence[int] | None, keepdims: bool, order: Sequence[int]
+) -> Pairing:
     """One operand. Its reduced axes are taken in `order`, that of its memory."""
     chosen = range(len(shape)) if axis is None else normalize_axis_tuple(axis, len(shape))
     kept = [k for k in range(len(shape)) if k not in chosen]
     axes = kept + [k for k in order if k in chosen]
     result = tuple(1 if k in chosen else n for k, n in enumerate(shape) if keepdims or k in kept)
     lengths = tuple(shape[k] for k in axes) + (1,) * (not chosen)
-    return Contraction(lengths, len(kept), [tuple(map(axes.index, range(len(shape))))], result)
+    return Pairing(lengths, len(kept), [tuple(map(axes.index, range(len(shape))))], result)
 
 
 def _paired(
@@ -49,7 +63,7 @@ def _paired(
     axes: Sequence[int],
     rows: Shape,
     places: Sequence[Sequence[int]],
-) -> Contraction:
+) -> Pairing:
     """`places` is for each operand's axes other than the reduced one."""
     lengths = [shape[axis] for shape, axis in zip(shapes, axes)]
     if lengths[0] != lengths[1]:
@@ -58,7 +72,7 @@ def _paired(
             f"with one of length {lengths[1]}; they must be equal"
         )
     full = [(*own[:axis], len(rows), *own[axis:]) for own, axis in zip(places, axes)]
-    return Contraction((*rows, lengths[0]), len(rows), full, rows)
+    return Pairing((*rows, lengths[0]), len(rows), full, rows)
 
 
 def _require_axes(name: str, shapes: Sequence[Shape]) -> None:
@@ -68,7 +82,7 @@ def _require_axes(name: str, shapes: Sequence[Shape]) -> None:
         )
 
 
-def vecdot(shapes: Sequence[Shape], axis: int, keepdims: bool) -> Contraction:
+def vecdot(shapes: Sequence[Shape], axis: int, keepdims: bool) -> Pairing:
     _require_axes("vecdot", shapes)
     axes = [normalize_axis_index(axis, len(shape)) for shape in shapes]
     others = [shape[:k] + shape[k + 1 :] for shape, k in zip(shapes, axes)]
@@ -80,12 +94,10 @@ def vecdot(shapes: Sequence[Shape], axis: int, keepdims: bool) -> Contraction:
     return found._replace(result_shape=(*rows[:at], 1, *rows[at:])) if keepdims else found
 
 
-def dot(shapes: Sequence[Shape]) -> Contraction:
+def dot(shapes: Sequence[Shape]) -> Pairing:
     x, y = shapes
     if not x or not y:
-        return Contraction(
-            (*x, *y, 1), len(x + y), [tuple(range(len(own))) for own in shapes], x + y
-        )
+        return Pairing((*x, *y, 1), len(x + y), [tuple(range(len(own))) for own in shapes], x + y)
     axis = max(len(y) - 2, 0)
     rows = x[:-1] + y[:axis] + y[axis + 1 :]
     return _paired(
@@ -93,7 +105,7 @@ def dot(shapes: Sequence[Shape]) -> Contraction:
     )
 
 
-def matmul(shapes: Sequence[Shape]) -> Contraction:
+def matmul(shapes: Sequence[Shape]) -> Pairing:
     _require_axes("matmul", shapes)
     x, y = shapes
     batch = broadcast([x[:-2], y[:-2]])

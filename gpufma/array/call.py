@@ -1,184 +1,46 @@
-"""Runs a traced program on a call's operands: shapes, device, `out=` and the result."""
+"""Runs a traced program on a call's operands. All that follows from their signature is kept."""
 
 from __future__ import annotations
 
-import importlib
 import math
-from collections import deque
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any, TypeAlias
+from functools import partial
+from operator import attrgetter
+from typing import cast
 
 import numpy as np
 
-from gpufma.array import labels
-from gpufma.array.array import Array, allocate
-from gpufma.array.operands import from_host, is_lazy, refuse_masked
-from gpufma.backends.memory import Buffer, Resident, coincide, overlap
-from gpufma.backends.reference import costs, evaluator
-from gpufma.backends.wgpu.codegen.costs import needs_slicing
-from gpufma.backends.wgpu.codegen.layout import layout_of
+from gpufma.array import feeding, plugins
+from gpufma.array.feeding import Inputs, Values
+from gpufma.array.handle import Handle
+from gpufma.array.operands import Operands
+from gpufma.array.targets import Target, common_shape, protect, targets_of
+from gpufma.backends import memory
+from gpufma.backends.memory import View
+from gpufma.backends.protocol import Run
 from gpufma.core import blocks
-from gpufma.core.scalars import Number, scalar_bits
-from gpufma.core.types import FLOAT64, MASK, Bits, Shape, Type, as_bits, find_type, type_of
-from gpufma.ir.program import Program
-from gpufma.ir.structure import Pair, children, in_order_of, rebuild
-from gpufma.ir.tracing import INTEGER_OPERATIONS, Table, Traced, Value
-from gpufma.placement import routing, selection
-from gpufma.placement.device import HOST, Device
+from gpufma.core.binary import Bits
+from gpufma.core.caching import SizedCache
+from gpufma.core.types import Type, as_bits
+from gpufma.ir.feeds import Traced
+from gpufma.ir.jobs import Job, Map
+from gpufma.ir.pairs import Pair
+from gpufma.ir.trees import in_order_of, rebuild
+from gpufma.placement import routing
+from gpufma.placement.device import HOST, Device, share_memory, wgpu_backend
+from gpufma.placement.selection import DeviceSpec, get_device
 
-DeviceSpec: TypeAlias = Device | str | int | None
-
-_SHORT = 4096
-_IN_PLACE_BYTES = 1 << 26
-_broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)
-
-
-class Operands:
-    """A call's arguments. Each of `values` is bits, an Array or a Python number."""
-
-    __slots__ = ("arrays", "kinds", "labels", "lazy", "shapes", "values")
-
-    def __init__(self, arguments: Sequence[Any]) -> None:
-        self.kinds: list[Any] = []
-        self.values: list[Any] = []
-        self.shapes: list[Shape] = []
-        self.arrays: list[Array] = []
-        self.lazy = False  # whether a Dask array is among them
-        self.labels: list[Any] = []
-        for argument in arguments:
-            self._add(argument, self.shapes)
-        if len(self.labels) > 1:
-            labels.require_broadcast_alike(self.labels)
-
-    def _add(self, value: Any, shapes: list[Shape]) -> None:
-        kind: Any = type(value)
-        if kind is np.ndarray and (element := find_type(value.dtype)):
-            value, kind = as_bits(value, element), element
-            shapes.append(value.shape)
-        elif kind is Array:
-            kind = value._type
-            self.arrays.append(value)
-            shapes.append(value._data.shape)
-        elif kind is Table:
-            self._add(value.data, [])
-            self.kinds[-1] = Table(self.kinds[-1])
-            return
-        elif kind is Value:
-            raise ValueError("a traced value is used after its kernel returned")
-        elif _is_python_number(value):
-            kind = int if isinstance(value, int | np.integer) else float
-        elif is_lazy(value):
-            kind, self.lazy = type_of(value.dtype), True
-            shapes.append(value.shape)
-        else:
-            self.labels.append(labels.axes_of(value))
-            value, kind = from_host(value)
-            shapes.append(value.shape)
-        self.kinds.append(kind)
-        self.values.append(value)
+PREPARED_BYTES = 1 << 23
 
 
-def _is_python_number(value: Any) -> bool:
-    """A NumPy integer passes as a loop's count, and is refused where it meets arithmetic."""
-    if isinstance(value, np.generic):
-        return isinstance(value, np.integer)
-    return isinstance(value, Number) and not isinstance(value, bool)
-
-
-def lazily() -> Any:
-    """The plug-in that takes over calls on Dask arrays."""
-    return importlib.import_module("gpufma.interop.dask")
-
-
-def broadcast(shapes: Sequence[Shape]) -> Shape:
-    if shapes and shapes.count(shapes[0]) == len(shapes):
-        return shapes[0]
-    try:
-        return _broadcast_shapes(*shapes)
-    except ValueError:
-        raise ValueError(
-            f"shapes {', '.join(map(str, shapes))} do not broadcast; aligned on the right, "
-            "lengths must be equal or 1"
-        ) from None
-
-
-def _plain(number: Any) -> Any:
-    return int(number) if isinstance(number, np.integer) else number
-
-
-def feed(traced: Traced, values: Sequence[Any]) -> list[Any]:
-    """The program's inputs."""
-    if traced.integer_steps:
-        values = list(values)
-        for op, operands in traced.integer_steps:
-            numbers = (int(values[k]) for k in operands)
-            values.append(operands[0] if op == "literal" else INTEGER_OPERATIONS[op](*numbers))
-    computed: list[Bits] = []
-    if traced.prelude is not None:
-        scalars = [
-            np.array(scalar_bits(_plain(values[k]), FLOAT64, use), np.uint64)
-            for _, k, _, use, _ in traced.prelude_feeds
-        ]
-        computed = [np.empty((), element.bits) for element in traced.prelude.output_types]
-        HOST.run(traced.prelude, scalars, computed)
-    inputs = []
-    for origin, position, element, use, _ in traced.feeds:
-        if origin == "array":
-            inputs.append(values[position])
-        elif origin == "literal":
-            inputs.append(np.array(position, element.bits))
-        elif element is MASK:
-            inputs.append(computed[position])
-        else:
-            number = (
-                values[position] if origin == "scalar" else computed[position].view("f8").item()
-            )
-            inputs.append(np.array(scalar_bits(number, element, use), element.bits))
-    return inputs
-
-
-def targets_of(out: Any, result: Any) -> list[Any]:
-    """The arrays of `out`, one for each leaf of `result`, checked against its type."""
-    parts = children(result)
-    if isinstance(out, tuple) and len(out) == 1 and not isinstance(result, tuple | list):
-        (out,) = out
-    if parts is not None:
-        given = children(out)
-        if (
-            given is None
-            or len(given) != len(parts)
-            or isinstance(out, Pair) != isinstance(result, Pair)
-        ):
-            wanted = (
-                type(result).__name__
-                if isinstance(result, Pair)
-                else f"tuple of {len(parts)} arrays"
-            )
-            raise TypeError(f"out must be a {wanted}, like the result")
-        return [target for pair in zip(given, parts) for target in targets_of(*pair)]
-    refuse_masked(out)
-    if isinstance(out, Array):
-        out._check_writable()
-    elif not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array or an Array, not {type(out).__name__}")
-    elif not out.flags.writeable:
-        raise ValueError("out is read-only; pass a writable array")
-    if find_type(out.dtype) is not result:
-        raise TypeError(
-            f"out is {out.dtype}, but the result is {result.dtype}, and could round twice; "
-            f"pass an out of {result.dtype}, or convert the operands with gpufma.astype"
-        )
-    return [out]
-
-
-def home_of(arrays: Sequence[Array], targets: Sequence[Any], spec: DeviceSpec) -> Device | None:
+def home_of(
+    read: Sequence[Handle], written: Sequence[Handle], named: Device | None
+) -> Device | None:
     """The device that is named, or else that of the Arrays."""
-    device = None if spec is None else selection.get_device(spec)
-    written = [target for target in targets if isinstance(target, Array)]
-    for array in written if device else (*arrays, *written):
+    device = named
+    for array in written if named else (*read, *written):
         device = device or array.device
-        if array.device.memory is not device.memory:
+        if not share_memory(array.device, device):
             raise ValueError(
                 f"this call has an Array on {array.device} but runs on {device}; "
                 "move it with .to_device()"
@@ -186,25 +48,18 @@ def home_of(arrays: Sequence[Array], targets: Sequence[Any], spec: DeviceSpec) -
     return device
 
 
-def _protected(
-    program: Program, inputs: list[Any], outputs: Sequence[Any], device: Device | None = None
-) -> list[Any]:
-    """The inputs, with a copy of each one that an output could overwrite before it is read."""
-    for output in outputs:
-        for k, x in enumerate(inputs):
-            if x is output and k not in program.tables:
-                continue
-            if overlap(x, output) and (k in program.tables or not coincide(x, output)):
-                own = device if isinstance(x, Resident) and device else HOST
-                inputs[k] = own.empty(x.shape, program.inputs[k].type)
-                own.copy(x, inputs[k])
-    return inputs
+def reader(array: Handle, device: Device) -> Callable[[Handle], View]:
+    """Gives such an Array's elements in a memory that `device` reads: its own, or the host's."""
+    if share_memory(array.device, device) or array.device is HOST:
+        return attrgetter("_data")
+    return lambda other: other.to_device(device)._data
 
 
-def _check_distinct(targets: Sequence[Any]) -> None:
-    memories = [t._data if isinstance(t, Array) else t for t in targets]
-    if any(overlap(x, y) for k, x in enumerate(memories) for y in memories[:k]):
-        raise ValueError("two arrays of out overlap; give each result its own")
+def prepare(
+    device: Device | None, job: Job, operands: Sequence[View], results: Sequence[View]
+) -> Run:
+    """On `device`, or else wherever is faster."""
+    return (device._backend.prepare if device else routing.prepare)(job, operands, results)
 
 
 def _simplified(array: Bits) -> Bits:
@@ -213,164 +68,140 @@ def _simplified(array: Bits) -> Bits:
     return array.reshape(()) if array.size == 1 else array
 
 
-def _work(program: Program, inputs: list[Bits], outputs: list[Bits]) -> Callable[[Device], None]:
-    return lambda place: place.run(program, inputs, outputs)
+class _Call:
+    """A traced program, prepared for all operands and targets of one signature."""
 
+    def __init__(
+        self, traced: Traced, operands: Operands, targets: Sequence[Target], named: Device | None
+    ) -> None:
+        self._program = program = traced.program
+        self.shape = blocks.broadcast(operands.shapes)
+        if targets:
+            self.shape = common_shape(targets, self.shape)
+        written = [target for target in targets if isinstance(target, Handle)]
+        self.device = home_of(operands.arrays, written, named)
+        self._array_class = next(map(type, (*operands.arrays, *written)), None)
+        self._is_empty = not math.prod(self.shape)
+        self._run: Run | None = None
+        self._feed = feeding.feeder(traced)
+        # Each is applied to the input at its position.
+        self._adapters: list[tuple[int, Callable[..., View]]] = []
+        for k, x in enumerate(self._feed(operands.values)):
+            if isinstance(x, Handle):
+                self._adapters.append((k, reader(x, self.device or HOST)))
+            elif k not in program.tables and x.ndim and (x.size == 1 or 0 in x.strides):
+                self._adapters.append((k, _simplified))
+        self._order: list[int] | None = None
+        if self._array_class is None and len(self.shape) > 1:
+            self._follow_memory([*self.inputs(operands.values), *cast("list[Bits]", targets)])
 
-def _in_place_work(
-    program: Program, inputs: list[Bits], outputs: list[Bits]
-) -> Callable[[Device], None]:
-    """If an adapter fails midway, the host goes on from the first box that was not written."""
-    size = _IN_PLACE_BYTES // sum(x.itemsize for x in outputs)
-    boxes = deque(blocks.boxes(outputs[0].shape, size))
-
-    def work(place: Device) -> None:
-        while boxes:
-            box = boxes[0]
-            parts = [
-                x if k in program.tables else blocks.part(x, box) for k, x in enumerate(inputs)
-            ]
-            targets = [blocks.within(x, box) for x in outputs]
-            results = targets if place is HOST else [np.empty(x.shape, x.dtype) for x in targets]
-            place.run(program, parts, results)
-            for target, result in zip(targets, results):
-                target[...] = result
-            boxes.popleft()
-
-    return work
-
-
-def _run_numpy(
-    program: Program, inputs: list[Any], targets: Sequence[Any], shape: Shape, device: Device | None
-) -> list[Any]:
-    """Walks in the order of the first full operand's memory; a new result has that order too."""
-    types = program.output_types
-    outputs = [as_bits(np.asarray(target), element) for target, element in zip(targets, types)]
-    if outputs:
-        inputs = _protected(program, inputs, outputs)
-    order = None
-    if len(shape) > 1:
-        full = next((x for x in (*inputs, *outputs) if x.shape == shape), None)
+    def _follow_memory(self, arrays: Sequence[Bits]) -> None:
+        """NumPy's are walked in the order of the first full one, which a new result gets too."""
+        full = next((x for x in arrays if x.shape == self.shape), None)
         if full is not None and not full.flags.c_contiguous:
-            order = blocks.memory_order(full)
-            inputs = [
-                x if k in program.tables else blocks.transposed(x, order)
-                for k, x in enumerate(inputs)
-            ]
-            outputs = [x.transpose(order) for x in outputs]
-            shape = tuple(shape[axis] for axis in order)
-    outputs = outputs or [np.empty(shape, element.bits) for element in types]
-    if device is not None and outputs[0].size:
-        device.run(program, inputs, outputs)
-    elif outputs[0].size:
-        passes = costs.passes(program, inputs, outputs[0].size)
-        arrays = sum(x.ndim > 0 for x in inputs) + len(outputs)
-        in_place = targets and any(np.may_share_memory(x, y) for x in inputs for y in outputs)
-        work = (_in_place_work if in_place else _work)(program, inputs, outputs)
-        routing.run(program, passes, arrays, work)
-    if order is not None:
-        outputs = [x.transpose(np.argsort(order)) for x in outputs]
-    return [x.view(t.dtype) if shape else x.view(t.dtype)[()] for x, t in zip(outputs, types)]
+            self._order = order = blocks.memory_order(full.strides)
+            self.shape = tuple(self.shape[axis] for axis in order)
+            moved = set(range(len(self._program.inputs))) - self._program.tables
+            self._adapters += [(k, partial(blocks.transposed, order=order)) for k in moved]
 
+    def inputs(self, values: Values) -> Inputs:
+        inputs = self._feed(values)
+        for k, adapt in self._adapters:
+            inputs[k] = adapt(inputs[k])
+        return inputs
 
-def _run_resident(
-    program: Program, inputs: list[Any], targets: Sequence[Any], shape: Shape, device: Device
-) -> Sequence[Any]:
-    types = program.output_types
-    results = targets or [allocate(shape, element, device) for element in types]
-    data = [data_for(x, device) if type(x) is Array else x for x in inputs]
-    outputs = [
-        x._data if type(x) is Array else as_bits(np.asarray(x), element)
-        for x, element in zip(results, types)
-    ]
-    if math.prod(shape):
-        device.run(
-            program, _protected(program, data, outputs, device) if targets else data, outputs
+    def _launch(self, inputs: Inputs, outputs: Sequence[View]) -> None:
+        if not self._is_empty:
+            self._run = self._run or prepare(self.device, Map(self._program), inputs, outputs)
+            self._run(inputs, outputs)
+
+    def into(self, values: Values, outputs: Sequence[View], may_overlap: bool) -> None:
+        inputs = self.inputs(values)
+        if self._order:
+            outputs = [x.transpose(self._order) for x in outputs]
+        if may_overlap and protect(self._program, inputs, outputs, self.device or HOST):
+            prepare(self.device, Map(self._program), inputs, outputs)(inputs, outputs)
+        else:
+            self._launch(inputs, outputs)
+
+    def results(self, values: Values) -> Sequence[object]:
+        inputs, shape, types, device = (
+            self.inputs(values),
+            self.shape,
+            self._program.output_types,
+            self.device,
         )
-    return results
+        if self._array_class and device:
+            data = [device._backend.empty(shape, element) for element in types]
+            self._launch(inputs, data)
+            return [self._array_class(x, element, device) for x, element in zip(data, types)]
+        outputs = [np.empty(shape, element.bits) for element in types]
+        self._launch(inputs, outputs)
+        if self._order:
+            outputs = [x.transpose(np.argsort(self._order)) for x in outputs]
+        return [x.view(t.dtype) if shape else x.view(t.dtype)[()] for x, t in zip(outputs, types)]
 
 
-def data_for(array: Array, device: Device) -> Any:
-    """Its elements in a memory that `device` reads: its own, or the host's."""
-    if array.device.memory is device.memory or array.device is HOST:
-        return array._data
-    return array.to_device(device)._data
+_calls = SizedCache[_Call](PREPARED_BYTES)
 
 
-def _run_short(traced: Traced, operands: Operands) -> Any:
-    """The commonest small call, without the general path's costs; None for any other."""
-    program, shapes = traced.program, operands.shapes
-    if not traced.is_plain or not shapes[0] or shapes.count(shapes[0]) != len(shapes):
-        return None
-    size = math.prod(shapes[0])
-    if not 0 < size <= _SHORT or not routing.stays_on_host(costs.passes(program, (), size)):
-        return None
-    inputs = feed(traced, operands.values)
-    if len(shapes[0]) > 1 and not all(map(blocks.is_packed, inputs)):
-        return None  # the result takes its order in memory from them
-    vectors = [blocks.packed(x).ravel() for x in inputs]
-    result = evaluator.evaluate(program, vectors)[0].view(traced.result.dtype)
-    return result if len(shapes[0]) == 1 else result.reshape(shapes[0])
+def _prepared(
+    key: object,
+    traced: Traced,
+    operands: Operands,
+    targets: Sequence[Target],
+    named: Device | None,
+) -> _Call:
+    return _calls.put(key, _Call(traced, operands, targets, named), traced.program.nbytes)
 
 
-def run(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
+def run(traced: Traced, operands: Operands, out: object, spec: DeviceSpec) -> object:
     if operands.lazy:
-        return lazily().elementwise(traced, operands, out, spec)
-    if out is None and spec is None and not operands.arrays:
-        result = _run_short(traced, operands)
-        if result is not None:
-            return result
-    program, shape = traced.program, broadcast(operands.shapes)
-    targets = [] if out is None else targets_of(in_order_of(traced.result, out), traced.result)
-    if targets:
-        shape = check_out_shape(targets, shape)
-        _check_distinct(targets)
-    inputs = feed(traced, operands.values)
-    for k, x in enumerate(inputs):
-        if type(x) is np.ndarray and (x.size == 1 or 0 in x.strides) and k not in program.tables:
-            inputs[k] = _simplified(x)
-    resident = operands.arrays or any(isinstance(target, Array) for target in targets)
-    device = home_of(operands.arrays, targets, spec) if resident or spec is not None else None
-    results: Sequence[Any]
-    if device and resident:
-        results = _run_resident(program, inputs, targets, shape, device)
-    else:
-        results = _run_numpy(program, inputs, targets, shape, device)
-    if isinstance(traced.result, Type):
-        return (targets or results)[0]
-    return out if isinstance(out, Pair) else rebuild(traced.result, iter(targets or results))
-
-
-def check_out_shape(targets: Sequence[Any], wanted: Shape) -> Shape:
-    """The one shape of `targets`, to which `wanted` must broadcast."""
-    shape = targets[0].shape
-    if any(t.shape != shape for t in targets) or not broadcasts_to(wanted, shape):
-        shapes = ", ".join(str(target.shape) for target in targets)
-        raise ValueError(f"out has shape {shapes}, but the result has shape {wanted}")
-    return shape
-
-
-def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1]))
+        return plugins.LAZY_ARRAYS.loaded.elementwise(traced, operands, out, spec)
+    named, result = None if spec is None else get_device(spec), traced.result
+    key: object = traced, named, *operands.signature
+    if out is None:
+        call = _calls.get(key) or _prepared(key, traced, operands, (), named)
+        results = call.results(operands.values)
+        return results[0] if isinstance(result, Type) else rebuild(result, iter(results))
+    single = isinstance(result, Type)
+    targets = targets_of(out if single else in_order_of(result, out), result)
+    outputs = [
+        x._data if isinstance(x, Handle) else as_bits(np.asarray(x), element)
+        for x, element in zip(targets, traced.program.output_types)
+    ]
+    sharing = memory.sharing([x._data for x in operands.arrays], outputs)
+    key = (
+        key,
+        sharing,
+        *[
+            x._signature() if isinstance(x, Handle) else (x.dtype, x.shape, x.strides)
+            for x in targets
+        ],
+    )
+    call = _calls.get(key) or _prepared(key, traced, operands, targets, named)
+    call.into(
+        operands.values,
+        outputs,
+        bool(sharing) or len(outputs) > 1 or isinstance(outputs[0], np.ndarray),
+    )
+    return (
+        targets[0] if single else out if isinstance(out, Pair) else rebuild(result, iter(targets))
+    )
 
 
 def source(traced: Traced, operands: Operands, spec: DeviceSpec) -> str:
     """The shader for a call."""
+    from gpufma.backends.wgpu.codegen.map_shader import emulated_source  # it is slow to load
+
+    device = (
+        home_of(operands.arrays, [], None if spec is None else get_device(spec)) or get_device()
+    )
     inputs = [
-        x if isinstance(x, Array) or k in traced.program.tables else _simplified(x)
-        for k, x in enumerate(feed(traced, operands.values))
+        x._data if isinstance(x, Handle) else x if k in traced.program.tables else _simplified(x)
+        for k, x in enumerate(feeding.feed(traced, operands.values))
     ]
-    device = home_of(operands.arrays, [], spec) or selection.get_device()
-    shape = broadcast(operands.shapes)
-
-    def access(k: int, x: Any) -> str | Shape:
-        if k in traced.program.tables or not (isinstance(x, Array) or x.ndim):
-            return "table" if x.ndim else "uniform"
-        data = x._data if isinstance(x, Array) else x
-        if not isinstance(data, Resident):  # as it is once staged
-            data = Resident(Buffer(None), x.shape, traced.program.inputs[k].type)
-        return data.access(shape)
-
-    accesses = tuple(access(k, x) for k, x in enumerate(inputs))
-    layout, _ = layout_of(accesses, ("dense",) * len(traced.program.outputs), shape)
-    return device.source(traced.program, layout, needs_slicing(traced.program, inputs))
+    backend = wgpu_backend(device)
+    return (backend.source if backend else emulated_source)(
+        traced.program, inputs, blocks.broadcast(operands.shapes)
+    )

@@ -6,27 +6,35 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias, overload
 
-from gpufma.array import call
-from gpufma.array.call import DeviceSpec, Operands
-from gpufma.array.snapshots import Snapshot
+from gpufma.array import call, labels
+from gpufma.array.operands import Operands
+from gpufma.array.snapshots import Snapshot, Wrapper
 from gpufma.core.caching import SizedCache
+from gpufma.ir.feeds import Traced
 from gpufma.ir.literals import Literals
-from gpufma.ir.structure import Pair
-from gpufma.ir.tracing import Traced, current, trace_function
+from gpufma.ir.pairs import Pair
+from gpufma.ir.tracing import trace_function
+from gpufma.ir.values import current
+from gpufma.placement.selection import DeviceSpec
 
 _TRACE_BYTES = 1 << 22
 _LITERAL_BYTES = 1 << 16  # a list of a long kernel's numbers
 
 
-class Kernel:
+# By position or by name.
+Arguments: TypeAlias = dict[int | str, object]
+
+
+class Kernel(Wrapper):
     """Call it like its function, on NumPy arrays, Arrays and scalars, with `out=` and `device=`."""
 
+    __module__ = "gpufma"
     __name__: str
 
-    def __init__(self, function: Callable[..., Any], static: Sequence[str] = ()) -> None:
+    def __init__(self, function: Callable[..., object], static: Sequence[str] = ()) -> None:
         if not callable(function):
             raise TypeError("write @kernel or @kernel(static=(...)) above a function")
         functools.update_wrapper(self, function, updated=())
@@ -49,25 +57,28 @@ class Kernel:
         self._literals = SizedCache[Literals](_TRACE_BYTES)
 
     def __call__(
-        self, /, *args: Any, out: Any = None, device: DeviceSpec = None, **named: Any
+        self, /, *args: object, out: object = None, device: DeviceSpec = None, **named: object
     ) -> Any:
-        if current.trace is not None:
-            if out is not None or device is not None:
-                raise TypeError(
-                    "out= and device= belong to the outermost call, not inside a kernel"
-                )
-            return self.function(*args, **named)
-        traced, operands = self._prepare(args, named)
-        return call.run(traced, operands, out, device)
+        return self._call(args, named, out, device)
 
-    def _environment(self, fixed: dict[Any, Any]) -> Hashable:
+    def _call(
+        self, args: Sequence[object], named: dict[str, object], out: object, device: DeviceSpec
+    ) -> object:
+        if current.trace is None:
+            traced, operands = self._traced(args, named)
+            return call.run(traced, operands, out, device)
+        if out is not None or device is not None:
+            raise TypeError("out= and device= belong to the outermost call, not inside a kernel")
+        return self.function(*args, **named)
+
+    def _environment(self, fixed: Arguments) -> Hashable:
         """What a trace depends on besides the arguments' types; None if that cannot be told."""
         snapshot = Snapshot(self.function)
         if fixed:
             snapshot.visit(fixed)
         return tuple(snapshot.key) if snapshot.is_complete else None
 
-    def _literals_for(self, signature: Hashable, fixed: dict[Any, Any]) -> Literals:
+    def _literals_for(self, signature: object, fixed: Arguments) -> Literals:
         """Each value of a static argument is compiled in, so each has a history of its own."""
         static = Snapshot(fixed)
         key = (signature, *static.key)
@@ -78,49 +89,55 @@ class Kernel:
         return literals
 
     def _split(
-        self, args: Sequence[Any], named: dict[str, Any]
-    ) -> tuple[dict[Any, Any], dict[Any, Any]]:
-        """The run-time and the static arguments, each by position or name."""
-        given = dict(enumerate(args)) | named
+        self, args: Sequence[object], named: dict[str, object]
+    ) -> tuple[Arguments, Arguments]:
+        """The run-time and the static arguments."""
+        given: Arguments = dict([*enumerate(args), *named.items()])
         fixed = {k: given.pop(k) for k in (*self._static_positions, *self.static) if k in given}
         return given, fixed
 
-    def _prepare(self, args: Sequence[Any], named: dict[str, Any]) -> tuple[Traced, Operands]:
-        places: Sequence[Any] = range(len(args))
-        fixed: dict[Any, Any] = {}
+    def _traced(self, args: Sequence[object], named: dict[str, object]) -> tuple[Traced, Operands]:
+        places: Sequence[int | str] = range(len(args))
+        fixed: Arguments = {}
         if named or self.static:
             given, fixed = self._split(args, named)
             places, args = tuple(given), list(given.values())
-        pairs = tuple([(k, type(x)) for k, x in enumerate(args) if isinstance(x, Pair)])
-        if pairs:
-            args = [word for x in args for word in ((x.hi, x.lo) if isinstance(x, Pair) else (x,))]
         operands = Operands(args)
-        signature = (places, pairs, *operands.kinds)
-        environment = self._environment(fixed)
+        if len(operands.labels) > 1:
+            labels.require_broadcast_alike(operands.labels.values())
+        has_pairs = len(operands.values) > len(args)
+        pairs = (
+            tuple((k, type(x)) for k, x in enumerate(args) if isinstance(x, Pair))
+            if has_pairs
+            else ()
+        )
+        environment, signature = self._environment(fixed), (places, pairs, *operands.kinds)
         traced = self._traces.get((environment, signature))
         if traced is None:
-            traced = self._trace(signature, fixed)
+            function = functools.partial(self._with_words, places, pairs, fixed)
+            traced = trace_function(function, operands.kinds, self._literals_for(signature, fixed))
             if environment is not None:
                 self._traces.put((environment, signature), traced, traced.program.nbytes)
         return traced, operands
 
-    def _trace(self, signature: tuple[Any, ...], fixed: dict[Any, Any]) -> Traced:
-        places, pairs, *kinds = signature
+    def _with_words(
+        self,
+        places: Sequence[int | str],
+        pairs: Sequence[tuple[int, type[Pair]]],
+        fixed: Arguments,
+        *words: object,
+    ) -> object:
+        values = list(words)
+        for k, pair in pairs:
+            values[k : k + 2] = [pair(*values[k : k + 2])]
+        args, named = joined(dict(zip(places, values)) | fixed)
+        return self.function(*args, **named)
 
-        def with_arguments(*words: Any) -> Any:
-            values = list(words)
-            for k, pair in pairs:
-                values[k : k + 2] = [pair(*values[k : k + 2])]
-            args, named = joined(dict(zip(places, values)) | fixed)
-            return self.function(*args, **named)
-
-        return trace_function(with_arguments, kinds, self._literals_for(signature, fixed))
-
-    def wgsl(self, /, *args: Any, device: DeviceSpec = None, **named: Any) -> str:
+    def wgsl(self, /, *args: object, device: DeviceSpec = None, **named: object) -> str:
         """The shader that these arguments get on `device`; for the host, the emulated one."""
-        return call.source(*self._prepare(args, named), device)
+        return call.source(*self._traced(args, named), device)
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: object = None) -> Kernel:
         if instance is None:
             return self
         # A trace is found by the values of the instance's attributes, so all may share them.
@@ -131,10 +148,10 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<gpufma kernel {self.__name__}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Pickle finds a function by its name, which a decorator has given to this object.
-        function: Any = self.function
-        module: Any = sys.modules.get(getattr(function, "__module__", ""))
+        function = self.function
+        module: object = sys.modules.get(getattr(function, "__module__", ""))
         path = getattr(function, "__qualname__", "").split(".")
         if functools.reduce(lambda owner, name: getattr(owner, name, None), path, module) is self:
             function.__qualname__ += ".function"
@@ -144,24 +161,26 @@ class Kernel:
 class BuiltIn(Kernel):
     """A kernel whose function sees nothing that can change, with hashable static arguments."""
 
-    def _environment(self, fixed: dict[Any, Any]) -> Hashable:
+    def _environment(self, fixed: Arguments) -> Hashable:
         return tuple(fixed.items())
 
-    def _literals_for(self, signature: Hashable, fixed: dict[Any, Any]) -> Literals:
+    def _literals_for(self, signature: object, fixed: Arguments) -> Literals:
         return Literals()
 
 
-def joined(given: dict[Any, Any]) -> tuple[list[Any], dict[str, Any]]:
+def joined(given: Mapping[int | str, object]) -> tuple[list[object], dict[str, object]]:
     """The inverse of `Kernel._split`."""
     named = {k: value for k, value in given.items() if isinstance(k, str)}
     return [given[k] for k in range(len(given) - len(named))], named
 
 
 @overload
-def kernel(function: Callable[..., Any], /, *, static: Sequence[str] = ()) -> Kernel: ...
+def kernel(function: Callable[..., object], /, *, static: Sequence[str] = ()) -> Kernel: ...
 @overload
-def kernel(*, static: Sequence[str] = ()) -> Callable[[Callable[..., Any]], Kernel]: ...
-def kernel(function: Any = None, /, *, static: Sequence[str] = ()) -> Any:
+def kernel(*, static: Sequence[str] = ()) -> Callable[[Callable[..., object]], Kernel]: ...
+def kernel(
+    function: Callable[..., object] | None = None, /, *, static: Sequence[str] = ()
+) -> object:
     """Turn a function of single elements into a fused kernel.
 
     Each operation rounds once, in the order written. Arguments named in `static` are ordinary

@@ -7,23 +7,23 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 
-class _Axis(NamedTuple):
+class Axis(NamedTuple):
     name: Hashable  # of an xarray dimension, or None
     index: Any  # a pandas Index, or None
 
 
-def axes_of(value: object) -> list[_Axis]:
+def axes_of(value: object) -> list[Axis]:
     """No axes for a value without labels."""
     pandas, xarray = sys.modules.get("pandas"), sys.modules.get("xarray")
     if pandas and isinstance(value, pandas.Series | pandas.DataFrame):
-        return [_Axis(None, index) for index in value.axes]
+        return [Axis(None, index) for index in value.axes]
     if xarray and isinstance(value, xarray.DataArray | xarray.Variable):
         indexes = getattr(value, "indexes", {})
-        return [_Axis(name, indexes.get(name)) for name in value.dims]
+        return [Axis(name, indexes.get(name)) for name in value.dims]
     return []
 
 
-def _differ(first: _Axis, second: _Axis) -> str | None:
+def _differ(first: Axis, second: Axis) -> str | None:
     if None not in (first.name, second.name) and first.name != second.name:
         return f"the dimensions {first.name!r} and {second.name!r}"
     if (
@@ -35,9 +35,9 @@ def _differ(first: _Axis, second: _Axis) -> str | None:
     return None
 
 
-def require_alike(placed: Iterable[tuple[Sequence[_Axis], Sequence[int | None]]]) -> None:
+def require_alike(placed: Iterable[tuple[Sequence[Axis], Sequence[int | None]]]) -> None:
     """Each operand has its axes, and for each the place at which it meets those of others."""
-    met: dict[int, list[_Axis]] = {}
+    met: dict[int, list[Axis]] = {}
     for axes, places in placed:
         for axis, place in zip(axes, places):
             others = [] if place is None else met.setdefault(place, [])
@@ -49,5 +49,5 @@ def require_alike(placed: Iterable[tuple[Sequence[_Axis], Sequence[int | None]]]
             others.append(axis)
 
 
-def require_broadcast_alike(operands: Iterable[Sequence[_Axis]]) -> None:
+def require_broadcast_alike(operands: Iterable[Sequence[Axis]]) -> None:
     require_alike((axes, range(-len(axes), 0)) for axes in operands)

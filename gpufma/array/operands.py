@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from gpufma.array import labels
+from gpufma.array.handle import Handle
+from gpufma.array.plugins import DLPACK
+from gpufma.core.binary import Bits
+from gpufma.core.blocks import Shape
 from gpufma.core.scalars import NUMBER_TYPES, Number, rounded, scalar_bits, shown
-from gpufma.core.types import FLOAT64, Bits, Type, as_bits, type_of
-from gpufma.interop import dlpack
-from gpufma.ir.structure import Operators
+from gpufma.core.types import FLOAT64, Type, as_bits, find_type, type_of
+from gpufma.ir.operators import Operators
+from gpufma.ir.pairs import Pair
+from gpufma.ir.tracing import Kind, Table
+from gpufma.ir.values import Value
 
 # float64 holds every integer up to this one.
 EXACT_INTEGERS = 1 << FLOAT64.precision
 
 
-def refuse_masked(value: Any) -> None:
+def refuse_masked(value: object) -> None:
     masked = sys.modules.get("numpy.ma")
     if masked and isinstance(value, masked.MaskedArray):
         raise TypeError(
@@ -26,12 +33,12 @@ def refuse_masked(value: Any) -> None:
         )
 
 
-def is_lazy(value: Any) -> bool:
+def is_lazy(value: object) -> bool:
     dask = sys.modules.get("dask.array")
     return dask is not None and isinstance(value, dask.Array)
 
 
-def _item_types(items: Any) -> set[type]:
+def _item_types(items: Sequence[object]) -> set[type]:
     """Of the Python numbers in nested lists. Whatever else is there must be a float or an array."""
     types = set(map(type, items))
     if types <= {*NUMBER_TYPES, bool}:
@@ -47,7 +54,7 @@ def _item_types(items: Any) -> set[type]:
     return types
 
 
-def _from_list(items: Any) -> Any:
+def _from_list(items: Sequence[object]) -> Bits:
     has_integers = isinstance(items, range) or int in _item_types(items)
     array = np.asarray(items)
     if has_integers and array.dtype.kind == "f" and (np.abs(array) >= EXACT_INTEGERS).any():
@@ -55,7 +62,7 @@ def _from_list(items: Any) -> Any:
     return array
 
 
-def unrounded(value: Any) -> Any:
+def unrounded(value: object) -> Bits:
     """A plain NumPy array of the very numbers in `value`, with no copy where that can be.
 
     A list may give integers, or Python's own numbers as objects.
@@ -63,8 +70,8 @@ def unrounded(value: Any) -> Any:
     refuse_masked(value)
     if isinstance(value, list | tuple | range):
         return _from_list(value)
-    if not isinstance(value, np.ndarray | np.generic) and dlpack.is_offered(value):
-        return dlpack.receive(value)
+    if not isinstance(value, np.ndarray | np.generic) and DLPACK.loaded.is_offered(value):
+        return DLPACK.loaded.receive(value)
     array = np.asarray(value)
     if array.dtype.kind in "OUS" and not isinstance(value, np.ndarray):
         raise TypeError(
@@ -74,7 +81,7 @@ def unrounded(value: Any) -> Any:
     return array
 
 
-def python_number(item: Any) -> Number:
+def python_number(item: object) -> Number:
     """An element of an array of objects."""
     if isinstance(item, Number):
         return item
@@ -83,11 +90,11 @@ def python_number(item: Any) -> Number:
     raise TypeError(f"an array of objects must hold numbers, not a {type(item).__name__}")
 
 
-def fits_float64(integers: Any) -> bool:
+def fits_float64(integers: Bits) -> bool:
     return not integers.size or max(int(integers.max()), -int(integers.min())) <= EXACT_INTEGERS
 
 
-def _exact_bits(item: Any) -> int:
+def _exact_bits(item: object) -> int:
     number = python_number(item)
     bits, exact = rounded(number, FLOAT64)
     if not exact:
@@ -99,7 +106,7 @@ def _exact_bits(item: Any) -> int:
     return bits
 
 
-def to_numpy(value: Any) -> Any:
+def to_numpy(value: object) -> Bits:
     """As `unrounded`, but the numbers of a list become float64, which must hold them exactly."""
     array = unrounded(value)
     if not isinstance(value, list | tuple | range) or array.dtype.kind not in "iuO":
@@ -110,10 +117,75 @@ def to_numpy(value: Any) -> Any:
     return bits.view(np.float64).reshape(array.shape)
 
 
-def from_host(value: Any) -> tuple[Bits, Type]:
+def from_host(value: object) -> tuple[Bits, Type]:
     """Anything that NumPy can read; a Python number becomes float64."""
-    if type(value) in NUMBER_TYPES:
+    if isinstance(value, Number) and type(value) in NUMBER_TYPES:
         return np.array(scalar_bits(value, FLOAT64), FLOAT64.bits), FLOAT64
     array = to_numpy(value)
     element = type_of(array.dtype)
     return as_bits(array, element), element
+
+
+class Operands:
+    """A call's arguments, with a double word as its two words.
+
+    Each of `values` is NumPy's bits, an Array, a lazy array or a Python number. Calls with equal
+    `signature` differ only in their data.
+    """
+
+    __slots__ = ("arrays", "kinds", "labels", "lazy", "signature", "values")
+
+    def __init__(self, arguments: Sequence[object]) -> None:
+        self.kinds: list[Kind] = []
+        self.values: list[Any] = []
+        self.signature: list[object] = []
+        self.arrays: list[Handle] = []
+        self.lazy = False  # whether a Dask array is among them
+        self.labels: dict[int, list[labels.Axis]] = {}
+        for argument in arguments:
+            self._add(argument)
+
+    def _add(self, value: object) -> None:
+        kind: Kind
+        signature: object
+        if type(value) is np.ndarray and (element := find_type(value.dtype)):
+            kind, signature = element, (value.dtype, value.shape, value.strides)
+            value = as_bits(value, element)
+        elif isinstance(value, Handle):
+            kind, signature = value._type, value._signature()
+            self.arrays.append(value)
+        elif _is_python_number(value):
+            kind = signature = int if isinstance(value, int | np.integer) else float
+        elif isinstance(value, Pair | Table):
+            self.signature.append(type(value))
+            for part in value if isinstance(value, Table) else (value.hi, value.lo):
+                self._add(part)
+            if isinstance(value, Table):
+                self.kinds[-1] = Table(cast(Type, self.kinds[-1]))
+            return
+        elif isinstance(value, Value):
+            raise ValueError("a traced value is used after its kernel returned")
+        elif is_lazy(value):
+            kind = signature = type_of(cast(Bits, value).dtype)
+            self.lazy = True
+        else:
+            self.labels[len(self.values)] = labels.axes_of(value)
+            bits, kind = from_host(value)
+            value, signature = bits, (kind, bits.dtype, bits.shape, bits.strides)
+        self.kinds.append(kind)
+        self.values.append(value)
+        self.signature.append(signature)
+
+    @property
+    def shapes(self) -> list[Shape]:
+        """Of the arrays that broadcast."""
+        return [x.shape for x, kind in zip(self.values, self.kinds) if isinstance(kind, Type)]
+
+
+def _is_python_number(value: object) -> bool:
+    """A NumPy integer passes as a loop's count, and is refused where it meets arithmetic."""
+    if isinstance(value, np.generic):
+        return isinstance(value, np.integer)
+    return type(value) in NUMBER_TYPES or (
+        isinstance(value, Number) and not isinstance(value, bool)
+    )

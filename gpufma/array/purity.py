@@ -46,10 +46,10 @@ def is_pure(value: object) -> bool:
     if isinstance(value, type) and issubclass(value, np.generic):
         return value.__module__ in ("numpy", "ml_dtypes")
     if isinstance(value, type):
-        return value.__module__.startswith("gpufma.")
+        return value.__module__.partition(".")[0] == "gpufma"
     # Our own functions keep no state that a trace can see, but may close over the user's.
     return (
         isinstance(value, types.FunctionType)
         and value.__globals__.get("__name__", "").startswith("gpufma.")
-        and all(isinstance(cell.cell_contents, str) for cell in value.__closure__ or ())
+        and (value.__module__ == "gpufma" or not value.__closure__)
     )

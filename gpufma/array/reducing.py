@@ -1,4 +1,4 @@
-"""Runs a reduction on a call's operands: terms, formats, device and result."""
+"""Runs a reduction on a call's operands. All that follows from their signature is kept."""
 
 from __future__ import annotations
 
@@ -6,217 +6,232 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpufma.array import call, labels, operations
-from gpufma.array.array import Array, allocate
-from gpufma.array.axes import Contraction, aligned
-from gpufma.array.call import DeviceSpec, Operands
-from gpufma.array.operands import is_lazy
-from gpufma.backends.memory import arranged
-from gpufma.backends.reference import costs, summing
+from gpufma.array import call, feeding, labels, operations, plugins
+from gpufma.array.axes import Pairing, Places, aligned
+from gpufma.array.feeding import Inputs, Values
+from gpufma.array.handle import Handle
+from gpufma.array.operands import Operands
+from gpufma.backends.memory import View
+from gpufma.backends.protocol import Run
 from gpufma.core import blocks
-from gpufma.core.scalars import Use, scalar_bits
-from gpufma.core.types import (
-    Format,
-    Rounding,
-    Shape,
-    Type,
-    as_bits,
-    find_type,
-    format_of,
-    parse_rounding,
-    promote,
-    require_format,
-)
-from gpufma.ir.jobs import Extreme, Sum
-from gpufma.ir.structure import Pair, PairType, leaves, pair_type
-from gpufma.ir.tracing import current, no_reductions
-from gpufma.placement import routing
-from gpufma.placement.device import Device
-from gpufma.placement.selection import get_device
+from gpufma.core.caching import SizedCache
+from gpufma.core.rounding import Rounding
+from gpufma.core.scalars import Use
+from gpufma.core.types import Format, Type, promote, require_format
+from gpufma.ir.feeds import FromArray, FromLiteral, FromScalar
+from gpufma.ir.jobs import Contraction, Reduction, Sum
+from gpufma.ir.pairs import DTypeLike, Pair, PairType, element_type
+from gpufma.ir.program import identity
+from gpufma.ir.values import current, no_reductions
+from gpufma.placement.device import HOST, Device
+from gpufma.placement.selection import DeviceSpec, get_device
 
-_SHORT = 1 << 15  # terms; they must fit one tile of the host
+_REDUCTION_BYTES = 1 << 13  # roughly, of one that is prepared
+
+# Gives a reduction's result from the values of its operands.
+Prepared: TypeAlias = Callable[[Values], object]
 
 
 class Word(NamedTuple):
-    """One array of a reduction: bits, an Array or a Dask array."""
+    """One array of a reduction, and where each of its axes goes."""
 
-    value: Any
+    source: FromArray | FromScalar | FromLiteral
     type: Type
-    places: Shape
+    places: Places
 
 
-class Argument:
+class Argument(NamedTuple):
     """An operand as given: one word, or the two of a double word."""
 
-    def __init__(self, name: str, value: Any) -> None:
-        if current.trace is not None:
-            raise no_reductions(name)
-        self.pair = type(value) if isinstance(value, Pair) else None
-        self.operands = Operands(leaves(value) if self.pair else [value])
-        self.shape = call.broadcast(self.operands.shapes)
-        if self.operands.lazy and math.isnan(math.prod(self.shape)):
-            raise ValueError(
-                f"{name} needs a Dask array's shape; call x.compute_chunk_sizes() first"
-            )
-        self.types = [kind for kind in self.operands.kinds if isinstance(kind, Type)]
+    positions: range  # among the call's values
+    pair: type[Pair] | None
+    types: list[Type]  # none for a Python scalar
+    shape: blocks.Shape
 
-    def words(self, places: Shape, weak: Format, uses: Sequence[Use]) -> list[Word]:
+    def words(self, places: Places, weak: Format, uses: Sequence[Use]) -> list[Word]:
         """A Python scalar becomes one word in `weak` for each of `uses`."""
         if self.types:
-            return [
-                Word(value, element, places)
-                for value, element in zip(self.operands.values, self.types)
-            ]
-        (number,) = self.operands.values
-        return [Word(np.array(scalar_bits(number, weak, use), weak.bits), weak, ()) for use in uses]
+            return [Word(FromArray(k), t, places) for k, t in zip(self.positions, self.types)]
+        return [Word(FromScalar(self.positions[0], weak, use), weak, ()) for use in uses]
 
 
-def view_of(word: Word, shape: Shape, device: Any) -> Any:
-    data = call.data_for(word.value, device) if isinstance(word.value, Array) else word.value
-    return arranged(data, partial(aligned, places=word.places, shape=shape))
+class Request(NamedTuple):
+    """A call of a reduction. What is prepared from it keeps none of the operands."""
+
+    name: str
+    arguments: list[Argument]
+    operands: Operands
+    spec: DeviceSpec  # a Device or None, unless the operands are lazy
 
 
-def on_numpy(
-    job: Sum | Extreme,
-    views: Sequence[Any],
-    kept: int,
-    spec: DeviceSpec,
-    work: Callable[[Device], Any],
-) -> Any:
-    """`work` on the device that is named, or else on the default one."""
-    if spec is not None:
-        return work(get_device(spec))
-    shape = views[0].shape
-    kind = (
-        job,
-        math.prod(shape[kept:]).bit_length(),
-        tuple(stride == 0 for stride in views[0].strides),
-    )
-    return routing.run(kind, costs.reduction_passes(job, math.prod(shape)), len(views), work)
+def constant(element: Type, bits: int) -> Word:
+    return Word(FromLiteral(bits, element, 0), element, ())
 
 
-def run(
-    job: Sum | Extreme, words: Sequence[Word], found: Contraction, spec: DeviceSpec, resident: bool
-) -> Any:
-    """The reduced axes are not empty."""
-    if any(map(is_lazy, (word.value for word in words))):
-        return call.lazily().reduction(job, words, found, spec)
-    rows = found.shape[: found.kept]
-    device = call.home_of([word.value for word in words if isinstance(word.value, Array)], [], spec)
-    views = [
-        view_of(word, found.shape if k < job.varying else rows, device)
-        for k, word in enumerate(words)
-    ]
-    if resident and device:
-        result = allocate(rows, job.result, device)
-        if result.size:
-            device.reduce(job, views, result._data)
-        return result.reshape(found.result_shape)
-    output = np.empty(rows, job.result.bits)
-    if output.size:
-        on_numpy(job, views, found.kept, device, lambda place: place.reduce(job, views, output))
-    return output.reshape(found.result_shape).view(job.result.dtype)[()]
+class Launch:
+    """One job on some words. Its reduced axes are not empty."""
+
+    def __init__(
+        self, job: Reduction, words: Sequence[Word], found: Pairing, request: Request
+    ) -> None:
+        self._job, self._words, self._found, self._spec = job, words, found, request.spec
+        self._getters = [feeding.getter(word.source) for word in words]
+        self._rows, self._is_lazy = found.shape[: found.kept], request.operands.lazy
+        arrays = request.operands.arrays
+        self._array_class = next(map(type, arrays), None)
+        named = request.spec if isinstance(request.spec, Device) else None
+        self._device = call.home_of(arrays, [], named)
+        self._adapters: list[tuple[int, Callable[..., View]]] = []
+        self._run: Run | None = None
+
+    def _prepare(self, views: Inputs) -> None:
+        adapters: list[tuple[int, Callable[..., View]]] = []
+        for k, (x, word) in enumerate(zip(views, self._words)):
+            shape = self._found.shape if k < self._job.varying else self._rows
+            if isinstance(x, Handle):
+                adapters.append((k, call.reader(x, self._device or HOST)))
+            if x.shape != shape or word.places != tuple(range(len(shape))):
+                adapters.append((k, partial(aligned, places=word.places, shape=shape)))
+        self._adapters = adapters
+
+    def __call__(self, values: Values) -> object:
+        job, shape, device = self._job, self._found.result_shape, self._device
+        views: Inputs = [get(values) for get in self._getters]
+        if self._is_lazy:
+            return plugins.LAZY_ARRAYS.loaded.reduction(
+                job, self._words, views, self._found, self._spec
+            )
+        if self._run is None:
+            self._prepare(views)
+        for k, adapt in self._adapters:
+            views[k] = adapt(views[k])
+        element, home = job.result, device if device and self._array_class else HOST
+        output = home._backend.empty(self._rows, element)
+        if output.size:
+            self._run = self._run or call.prepare(device, job, views, [output])
+            self._run(views, [output])
+        if self._array_class or not isinstance(output, np.ndarray):
+            result = (self._array_class or Handle)(output, element, home)
+            return result if shape == self._rows else result.reshape(shape)
+        return output.reshape(shape).view(element.dtype)[()]
 
 
-def of_short_vectors(factors: Sequence[Any], rounding: str) -> Any:
-    """The commonest small sum or dot product, without the general path's costs; None for others."""
-    first = factors[0]
-    if type(first) is not np.ndarray or first.ndim != 1 or not 0 < len(first) <= _SHORT:
-        return None
-    last, fmt = factors[-1], find_type(first.dtype)
-    alike = type(last) is np.ndarray and (last.shape, last.dtype) == (first.shape, first.dtype)
-    if not alike or not isinstance(fmt, Format) or current.trace is not None:
-        return None
-    count = len(factors)
-    job = Sum((fmt,) * count, (tuple(range(count)),), 0, fmt, parse_rounding(rounding))
-    if not routing.stays_on_host(costs.reduction_passes(job, len(first))):
-        return None
-    vectors = [blocks.packed(as_bits(x, fmt)) for x in factors]
-    return summing.sum_of_vectors(job, vectors).view(fmt.dtype)[0]
-
-
-def _addend_places(add: Argument, found: Contraction) -> list[int | None]:
-    """For each of its axes; one of length 1 needs no place."""
-    if not call.broadcasts_to(add.shape, found.result_shape):
+def _addend_places(shape: blocks.Shape, found: Pairing) -> Places:
+    if not blocks.broadcasts_to(shape, found.result_shape):
         raise ValueError(
-            f"add has shape {add.shape}, which does not broadcast to shape {found.result_shape}"
+            f"add has shape {shape}, which does not broadcast to shape {found.result_shape}"
         )
     # keepdims does not reorder the longer axes.
     long_axes = iter(axis for axis, length in enumerate(found.shape[: found.kept]) if length != 1)
     places = [next(long_axes) if length != 1 else None for length in found.result_shape]
-    own = zip(places[len(places) - len(add.shape) :], add.shape)
-    return [place if length != 1 else None for place, length in own]
+    own = zip(places[len(places) - len(shape) :], shape)
+    return tuple(place if length != 1 else None for place, length in own)
 
 
-def _addend_words(
-    add: Argument, found: Contraction, weak: Format, uses: Sequence[Use]
-) -> list[Word]:
-    own = [(k, n) for k, n in zip(_addend_places(add, found), add.shape) if k is not None]
-    words = add.words(tuple(place for place, _ in own), weak, uses)
-    return [word._replace(value=word.value.reshape(tuple(n for _, n in own))) for word in words]
-
-
-def _summed(
-    factors: Sequence[Sequence[Word]],
-    addends: list[Word],
-    found: Contraction,
-    fmt: Format,
-    mode: Rounding,
-    spec: DeviceSpec,
-) -> Any:
-    words = [word for factor in factors for word in factor]
-    arrays = [word.value for word in (*words, *addends) if isinstance(word.value, Array)]
-    if not found.length:  # the addends alone, or +0
-        spec = call.home_of(arrays, [], spec)
-        words, addends = addends or [Word(np.zeros((), fmt.bits), fmt, ())], []
-        factors, found = [words], found._replace(shape=(*found.shape[: found.kept], 1))
-    positions = iter(range(len(words)))
-    terms = itertools.product(*[[next(positions) for _ in factor] for factor in factors])
-    formats = tuple(require_format(word.type) for word in (*words, *addends))
-    return run(
-        Sum(formats, tuple(terms), len(addends), fmt, mode),
-        [*words, *addends],
-        found,
-        spec,
-        bool(arrays),
+def _is_contraction(factors: Sequence[Argument], found: Pairing) -> bool:
+    """Whether the first factor has no columns, and the second no rows."""
+    if len(factors) != 2 or found.kept < 2 or len(found.shape) != found.kept + 1:
+        return False
+    return not any(
+        place == lacking and length > 1
+        for factor, places, lacking in zip(factors, found.places, (found.kept - 1, found.kept - 2))
+        for place, length in zip(places, factor.shape)
     )
 
 
 def exact_sum(
-    factors: Sequence[Argument],
-    add: Argument | None,
-    found: Contraction,
-    dtype: Any,
-    mode: Rounding,
-    spec: DeviceSpec,
-) -> Any:
-    """The sum of the factors' products, and `add`."""
-    given = [*factors, *([add] if add else [])]
-    places = [*found.places, *([_addend_places(add, found)] if add else [])]
-    labels.require_alike((axes, own) for x, own in zip(given, places) for axes in x.operands.labels)
+    request: Request, found: Pairing, dtype: DTypeLike | None, mode: Rounding
+) -> tuple[Prepared, Sequence[Places]]:
+    """Of the products of those arguments that `found` pairs, and of any addend after them."""
+    given, count = request.arguments, len(found.places)
+    places = [*found.places, *(_addend_places(add.shape, found) for add in given[count:])]
     common = promote(require_format(element) for argument in given for element in argument.types)
-    pair = pair_type(dtype, common)
-    if dtype is None:
-        pair = next((PairType(argument.pair, common) for argument in given if argument.pair), None)
-    fmt = pair.word if pair else common if dtype is None else format_of(dtype)
+    own = next((PairType(argument.pair, common) for argument in given if argument.pair), common)
+    target = own if dtype is None else element_type(dtype, common)
+    pair = target.pair if isinstance(target, PairType) else None
+    fmt = target.word if isinstance(target, PairType) else require_format(target)
     if pair and mode != Rounding.NEAREST_EVEN:
         raise ValueError("a DoubleWord result has no directed rounding; pass a plain dtype")
     weak, uses = promote([common, fmt]), [Use.NEAREST, Use.RESIDUAL] if pair else [Use.under(mode)]
-    words = [argument.words(places, weak, uses) for argument, places in zip(factors, found.places)]
-    addends = _addend_words(add, found, weak, uses) if add else []
-    high = _summed(words, addends, found, fmt, mode, spec)
+    words = [argument.words(own, weak, uses) for argument, own in zip(given, places)]
+
+    def launch(addends: list[Word]) -> Launch:
+        factors, axes = words[:count], found
+        if not found.length:  # the addends alone, or +0
+            factors, addends, axes = [addends or [constant(fmt, 0)]], [], found.of_one_term()
+        positions = itertools.count()
+        terms = itertools.product(*[[next(positions) for _ in factor] for factor in factors])
+        varying = [word for factor in factors for word in factor]
+        kind = Contraction if found.length and _is_contraction(given[:count], found) else Sum
+        formats = tuple(require_format(word.type) for word in addends)
+        job = kind(identity(*(word.type for word in varying)), tuple(terms), formats, fmt, mode)
+        return Launch(job, [*varying, *addends], axes, request)
+
+    addends = [word for add in words[count:] for word in add]
+    high = launch(addends)
     if pair is None:
-        return high
+        return high, places
+    rest = launch([*addends, Word(FromArray(-1), fmt, _addend_places(found.result_shape, found))])
+    return partial(_in_two_words, pair, high, rest, request.spec), places
+
+
+def _in_two_words(
+    pair: type[Pair], first: Launch, rest: Launch, spec: DeviceSpec, values: Values
+) -> Pair:
+    """The low word is the same sum, less the high word."""
+    high: Any = first(values)
     # It is negated in place, and back again, so that no third array of its size is needed.
-    room = high if isinstance(high, np.ndarray | Array) else None
-    negated = Argument("sum", operations.negative(high, out=room, device=spec))
-    low = _summed(
-        words, addends + _addend_words(negated, found, weak, uses), found, fmt, mode, spec
-    )
+    room = high if isinstance(high, np.ndarray | Handle) else None
+    negated = Operands([operations.negative(high, out=room, device=spec)])
+    low = rest([*values, *negated.values])
     if room is not None:
         operations.negative(room, out=room, device=spec)
-    return pair.pair._normalised(high, low, spec)
+    return pair._normalised(high, low, spec)
+
+
+def _arguments(name: str, operands: Operands, pairs: Sequence[type[Pair] | None]) -> list[Argument]:
+    found, start = [], 0
+    for pair in pairs:
+        positions = range(start, start := start + (2 if pair else 1))
+        types = [kind for k in positions if isinstance(kind := operands.kinds[k], Type)]
+        shape = operands.values[positions[0]].shape if types else ()
+        if math.isnan(math.prod(shape)):
+            raise ValueError(
+                f"{name} needs a Dask array's shape; call x.compute_chunk_sizes() first"
+            )
+        found.append(Argument(positions, pair, types, shape))
+    return found
+
+
+_reductions = SizedCache[tuple[Prepared, list[Places]]](call.PREPARED_BYTES)
+
+
+def run(
+    name: str,
+    prepare: Callable[..., tuple[Prepared, Sequence[Places]]],
+    given: Sequence[object],
+    spec: DeviceSpec,
+    *options: object,
+) -> Any:
+    """`prepare` takes a `Request` and the options. It also says where each argument's axes go."""
+    if current.trace is not None:
+        raise no_reductions(name)
+    operands = Operands(given)
+    spec = spec if spec is None or operands.lazy else get_device(spec)
+    key = name, options, spec, *operands.signature
+    known = None if operands.lazy else _reductions.get(key)
+    if known is None:
+        arguments = _arguments(
+            name, operands, [type(x) if isinstance(x, Pair) else None for x in given]
+        )
+        prepared, places = prepare(Request(name, arguments, operands, spec), *options)
+        known = prepared, [own for x, own in zip(arguments, places) for _ in x.positions]
+        if not operands.lazy:
+            _reductions.put(key, known, _REDUCTION_BYTES)
+    if operands.labels:
+        labels.require_alike((axes, known[1][k]) for k, axes in operands.labels.items())
+    return known[0](operands.values)

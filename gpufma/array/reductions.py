@@ -2,151 +2,195 @@
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from gpufma.array import axes, reducing
-from gpufma.array.array import Array
-from gpufma.array.axes import Contraction
-from gpufma.array.call import DeviceSpec
-from gpufma.array.reducing import Argument, Word
+from gpufma.array.axes import Pairing, Places
+from gpufma.array.handle import Handle
+from gpufma.array.hints import Axes, DTypeLike, Operand, RoundingName, of_one_array, of_two_arrays
+from gpufma.array.reducing import Launch, Prepared, Request
 from gpufma.core import blocks
+from gpufma.core.rounding import Rounding, parse_rounding
 from gpufma.core.scalars import Use
-from gpufma.core.types import FLOAT64, MASK, parse_rounding
+from gpufma.core.types import FLOAT64, MASK
 from gpufma.ir.jobs import Extreme
+from gpufma.ir.pairs import Pair
+from gpufma.ir.program import identity
+from gpufma.ir.tracing import trace_function
+from gpufma.ir.values import is_weak
+from gpufma.placement.selection import DeviceSpec
 
 
-def _over_axes(x: Argument, axis: Any, keepdims: bool) -> Contraction:
-    first = x.operands.values[0]
-    first = first._data if isinstance(first, Array) else first
-    order = blocks.memory_order(first) if hasattr(first, "strides") else range(len(x.shape))
-    return axes.over_axes(x.shape, axis, keepdims, order)
+def _hashable(axis: Axes) -> int | tuple[int, ...] | None:
+    if axis is None or type(axis) is int:
+        return axis
+    return tuple(map(operator.index, np.atleast_1d(axis)))
 
 
-def sum(
-    x: Any,
-    /,
-    *,
-    axis: Any = None,
-    keepdims: bool = False,
-    dtype: Any = None,
-    rounding: str = "nearest_even",
-    device: DeviceSpec = None,
-) -> Any:
-    """The exact sum, rounded once to `dtype`, which is by default that of `x`."""
-    plain = axis is None and not keepdims and dtype is None and device is None
-    if plain and (short := reducing.of_short_vectors([x], rounding)) is not None:
-        return short
-    argument = Argument("sum", x)
-    found = _over_axes(argument, axis, keepdims)
-    return reducing.exact_sum([argument], None, found, dtype, parse_rounding(rounding), device)
+def _over_axes(request: Request, axis: Axes, keepdims: bool) -> Pairing:
+    shape, first = request.arguments[0].shape, request.operands.values[0]
+    strides = getattr(first._data if isinstance(first, Handle) else first, "strides", None)
+    order = range(len(shape)) if strides is None else blocks.memory_order(strides)
+    return axes.over_axes(shape, axis, keepdims, order)
 
 
-def _products(
-    name: str,
-    x: Any,
-    y: Any,
-    add: Any,
-    dtype: Any,
-    rounding: str,
-    device: DeviceSpec,
-    *options: Any,
-) -> Any:
-    plain = add is None and dtype is None and device is None and options in ((), (-1, False))
-    if plain and (short := reducing.of_short_vectors([x, y], rounding)) is not None:
-        return short
-    factors = [Argument(name, x), Argument(name, y)]
-    found = getattr(axes, name)([factor.shape for factor in factors], *options)
-    addend = None if add is None else Argument(name, add)
-    return reducing.exact_sum(factors, addend, found, dtype, parse_rounding(rounding), device)
+def _prepare_sum(
+    request: Request, axis: Axes, keepdims: bool, dtype: DTypeLike | None, mode: Rounding
+) -> tuple[Prepared, Sequence[Places]]:
+    return reducing.exact_sum(request, _over_axes(request, axis, keepdims), dtype, mode)
 
 
-def vecdot(
-    x: Any,
-    y: Any,
-    /,
-    *,
-    axis: int = -1,
-    keepdims: bool = False,
-    add: Any = None,
-    dtype: Any = None,
-    rounding: str = "nearest_even",
-    device: DeviceSpec = None,
-) -> Any:
-    """The exact `sum(x * y, axis) + add`, rounded once. The other axes broadcast."""
-    return _products("vecdot", x, y, add, dtype, rounding, device, axis, keepdims)
+def _prepare_products(
+    request: Request,
+    pair_up: Callable[..., Pairing],
+    dtype: DTypeLike | None,
+    mode: Rounding,
+    *options: object,
+) -> tuple[Prepared, Sequence[Places]]:
+    found = pair_up([factor.shape for factor in request.arguments[:2]], *options)
+    return reducing.exact_sum(request, found, dtype, mode)
 
 
-def dot(
-    x: Any,
-    y: Any,
-    /,
-    *,
-    add: Any = None,
-    dtype: Any = None,
-    rounding: str = "nearest_even",
-    device: DeviceSpec = None,
-) -> Any:
-    """The exact `np.dot(x, y) + add`, rounded once."""
-    return _products("dot", x, y, add, dtype, rounding, device)
-
-
-def matmul(
-    x: Any,
-    y: Any,
-    /,
-    *,
-    add: Any = None,
-    dtype: Any = None,
-    rounding: str = "nearest_even",
-    device: DeviceSpec = None,
-) -> Any:
-    """The exact `x @ y + add`, rounded once. `matmul(A, -x, add=b)` is a residual."""
-    return _products("matmul", x, y, add, dtype, rounding, device)
-
-
-def _extreme(name: str, x: Any, axis: Any, keepdims: bool, device: DeviceSpec) -> Any:
-    logical, argument = name in ("any", "all"), Argument(name, x)
-    if logical and (argument.pair or not argument.types):
-        argument = Argument(name, x.hi if argument.pair else x != 0)
+def _prepare_extreme(
+    request: Request, axis: Axes, keepdims: bool, greatest: bool, logical: bool
+) -> tuple[Prepared, Sequence[Places]]:
+    (argument,), name = request.arguments, request.name
     if argument.pair:
         raise TypeError(
             f"gpufma.{name} takes plain floats; for a DoubleWord, pass x.hi or x.astype(np.float64)"
         )
-    found = _over_axes(argument, axis, keepdims)
+    found = _over_axes(request, axis, keepdims)
     (word,) = argument.words(found.places[0], FLOAT64, [Use.NEAREST])
-    resident = bool(argument.operands.arrays)
     if not found.length:
         if not logical and 0 not in found.result_shape:
             raise ValueError(f"the {name} of no elements is not defined")
-        device = device if device is not None or not resident else word.value.device
-        word = Word(np.array(name == "all", word.type.bits), word.type, ())
-        found = found._replace(shape=(*found.shape[: found.kept], 1))
+        word, found = reducing.constant(word.type, not greatest), found.of_one_term()
+    program = identity(word.type)
+    if logical and word.type is not MASK:
+        program = trace_function(lambda x: x != 0, [word.type]).program
+    return Launch(Extreme(program, greatest), [word], found, request), found.places
+
+
+def _truth_of(x: Operand) -> object:
+    return x.hi if isinstance(x, Pair) else x != 0 if is_weak(x) else x
+
+
+@of_one_array
+def sum(
+    x: Operand,
+    /,
+    *,
+    axis: Axes = None,
+    keepdims: bool = False,
+    dtype: DTypeLike | None = None,
+    rounding: RoundingName = "nearest_even",
+    device: DeviceSpec = None,
+) -> object:
+    """The exact sum of the elements along `axis`, or of all, rounded once to `dtype`.
+
+    That is by default the format of `x`, and may be a `DoubleWord`. No partial sum overflows or
+    rounds. The sum of no elements is +0.
+    """
     return reducing.run(
-        Extreme(word.type, MASK if logical else word.type, name in ("max", "any")),
-        [word],
-        found,
-        device,
-        resident,
+        "sum", _prepare_sum, [x], device, _hashable(axis), keepdims, dtype, parse_rounding(rounding)
     )
 
 
-def max(x: Any, /, *, axis: Any = None, keepdims: bool = False, device: DeviceSpec = None) -> Any:
+@of_two_arrays
+def vecdot(
+    x: Operand,
+    y: Operand,
+    /,
+    *,
+    axis: int = -1,
+    keepdims: bool = False,
+    add: Operand | None = None,
+    dtype: DTypeLike | None = None,
+    rounding: RoundingName = "nearest_even",
+    device: DeviceSpec = None,
+) -> object:
+    """The exact `sum(x * y, axis) + add`, rounded once. The other axes broadcast."""
+    given, options = (
+        [x, y] if add is None else [x, y, add],
+        (dtype, parse_rounding(rounding), operator.index(axis), keepdims),
+    )
+    return reducing.run("vecdot", _prepare_products, given, device, axes.vecdot, *options)
+
+
+@of_two_arrays
+def dot(
+    x: Operand,
+    y: Operand,
+    /,
+    *,
+    add: Operand | None = None,
+    dtype: DTypeLike | None = None,
+    rounding: RoundingName = "nearest_even",
+    device: DeviceSpec = None,
+) -> object:
+    """The exact `np.dot(x, y) + add`, rounded once."""
+    given = [x, y] if add is None else [x, y, add]
+    return reducing.run(
+        "dot", _prepare_products, given, device, axes.dot, dtype, parse_rounding(rounding)
+    )
+
+
+@of_two_arrays
+def matmul(
+    x: Operand,
+    y: Operand,
+    /,
+    *,
+    add: Operand | None = None,
+    dtype: DTypeLike | None = None,
+    rounding: RoundingName = "nearest_even",
+    device: DeviceSpec = None,
+) -> object:
+    """The exact `x @ y + add`, rounded once. `matmul(A, -x, add=b)` is a residual."""
+    given = [x, y] if add is None else [x, y, add]
+    return reducing.run(
+        "matmul", _prepare_products, given, device, axes.matmul, dtype, parse_rounding(rounding)
+    )
+
+
+@of_one_array
+def max(
+    x: Operand, /, *, axis: Axes = None, keepdims: bool = False, device: DeviceSpec = None
+) -> object:
     """The greatest element, with +0 above -0; NaN if there is one."""
-    return _extreme("max", x, axis, keepdims, device)
+    return reducing.run(
+        "max", _prepare_extreme, [x], device, _hashable(axis), keepdims, True, False
+    )
 
 
-def min(x: Any, /, *, axis: Any = None, keepdims: bool = False, device: DeviceSpec = None) -> Any:
+@of_one_array
+def min(
+    x: Operand, /, *, axis: Axes = None, keepdims: bool = False, device: DeviceSpec = None
+) -> object:
     """The least element, with -0 below +0; NaN if there is one."""
-    return _extreme("min", x, axis, keepdims, device)
+    return reducing.run(
+        "min", _prepare_extreme, [x], device, _hashable(axis), keepdims, False, False
+    )
 
 
-def any(x: Any, /, *, axis: Any = None, keepdims: bool = False, device: DeviceSpec = None) -> Any:
+@of_one_array
+def any(
+    x: Operand, /, *, axis: Axes = None, keepdims: bool = False, device: DeviceSpec = None
+) -> object:
     """Whether any element is true, or not zero."""
-    return _extreme("any", x, axis, keepdims, device)
+    return reducing.run(
+        "any", _prepare_extreme, [_truth_of(x)], device, _hashable(axis), keepdims, True, True
+    )
 
 
-def all(x: Any, /, *, axis: Any = None, keepdims: bool = False, device: DeviceSpec = None) -> Any:
+@of_one_array
+def all(
+    x: Operand, /, *, axis: Axes = None, keepdims: bool = False, device: DeviceSpec = None
+) -> object:
     """Whether every element is true, or not zero."""
-    return _extreme("all", x, axis, keepdims, device)
+    return reducing.run(
+        "all", _prepare_extreme, [_truth_of(x)], device, _hashable(axis), keepdims, False, True
+    )

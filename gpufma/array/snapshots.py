@@ -14,18 +14,18 @@ import dis
 import enum
 import types
 import typing
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpufma.array.array import Array
+from gpufma.array.handle import Handle
 from gpufma.array.purity import is_pure
 from gpufma.core.scalars import float_bits
 from gpufma.ir.literals import Origins
-from gpufma.ir.structure import Pair, PairType
+from gpufma.ir.pairs import Pair, PairType
 
 _CONSTANTS = frozenset({bool, str, bytes, range, type(None), type(...)})
 _MAX_ITEMS = 4096
@@ -48,6 +48,12 @@ _UNOBSERVED = frozenset({
 _COMPARISONS = frozenset({"__eq__", "__hash__", "__lt__", "__le__", "__gt__", "__ge__"})
 _PLAIN_BASES = frozenset({object, tuple, abc.ABC, typing.Generic})
 _ENUM_BASES = frozenset({enum.Enum, enum.ReprEnum, enum.IntEnum, enum.StrEnum, int, float, str})
+
+
+class Wrapper:
+    """Calling it while tracing does no more than call its function."""
+
+    function: Callable[..., object]
 
 
 class _Opaque(Exception):
@@ -127,7 +133,7 @@ class Snapshot:
             self.key.append(self._seen[id(value)])
         elif kind is PairType or is_pure(value) or isinstance(value, np.dtype):
             self.key.append((kind, value))
-        else:
+        elif self.is_complete:  # after that, going on could only walk through whole libraries
             self._seen[id(value)] = len(self._seen)
             self._alive.append(value)
             self.key.append(kind)
@@ -173,7 +179,7 @@ class Snapshot:
             self._each((value.__func__, value.__self__))
         elif kind is types.SimpleNamespace:
             self._each([vars(value)])
-        elif kind.__module__ == "gpufma.array.kernel":
+        elif isinstance(value, Wrapper):
             self.visit(value.function)
             self._namespace(vars(value))
         elif isinstance(value, Pair):
@@ -197,7 +203,7 @@ class Snapshot:
             raise _Opaque from None
         self.key.append(function.__code__)
         self._learn(names.attributes)
-        scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
+        scope, builtins = function.__globals__, getattr(function, "__builtins__")  # noqa: B009
         cells += [scope.get(name, builtins.get(name, _MISSING)) for name in names.globals]
         self._each(cells)
         if function.__defaults__ or function.__kwdefaults__:
@@ -260,7 +266,7 @@ class Snapshot:
         elif dataclasses.is_dataclass(value):
             # Comparing it compares each field; that of an array gives no single answer.
             fields = (getattr(value, field.name) for field in dataclasses.fields(value))
-            self._each(x for x in fields if not isinstance(x, np.ndarray | Array))
+            self._each(x for x in fields if not isinstance(x, np.ndarray | Handle))
 
 
 _FIELD_DESCRIPTORS = (types.MemberDescriptorType, type(_Names.globals))

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpufma.backends.wgpu.codegen.layout import MAX_LANES
 from gpufma.core import blocks
-from gpufma.core.types import Bits, Shape, Type
+from gpufma.core.binary import Bits
+from gpufma.core.blocks import Shape
+from gpufma.core.types import Type
 
 # The largest alignment that an adapter may ask of a binding.
 ALIGNMENT = 256
+MAX_LANES = 16  # elements in a packet
 
 
 class Buffer:
@@ -142,6 +144,26 @@ View: TypeAlias = Resident | Bits
 def padded(nbytes: int) -> int:
     """Up to a multiple of `ALIGNMENT`; never 0."""
     return nbytes + 255 & ~255 or 256
+
+
+def layout(x: View) -> Hashable:
+    """All that a prepared run may depend on, besides `sharing`."""
+    if type(x) is Resident:
+        return x.type, x.shape, x.strides, x.dense, x.offset % ALIGNMENT, x.buffer.foreign
+    return x.dtype, x.shape, x.strides  # type: ignore[union-attr]
+
+
+def sharing(arrays: Sequence[object], results: Sequence[View]) -> Hashable:
+    """Which `arrays` lie in the buffer of which result, and how far from it."""
+    return tuple(
+        [
+            (j, k, x.offset * x.type.itemsize - y.offset * y.type.itemsize)
+            for j, y in enumerate(results)
+            if type(y) is Resident
+            for k, x in enumerate(arrays)
+            if type(x) is Resident and x.buffer.raw is y.buffer.raw
+        ]
+    )
 
 
 def _addresses(x: View, y: View) -> tuple[Bits, Bits] | None:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import importlib
 import io
 import sys
-from typing import Any
 
 import click
 
-from gpufma import __version__
+from gpufma.core.version import __version__
 
 _COMMANDS = ["probe", "fma", "verify", "shader"]
 
@@ -25,7 +24,7 @@ class _Commands(click.Group):
             return None
         return getattr(importlib.import_module(f"gpufma.cli.{cmd_name}"), cmd_name)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except (click.exceptions.Exit, click.Abort, BrokenPipeError):

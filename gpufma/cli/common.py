@@ -13,7 +13,8 @@ from typing import BinaryIO
 
 import click
 
-from gpufma.core.types import FORMATS, ROUNDINGS
+from gpufma.core.rounding import ROUNDINGS
+from gpufma.core.types import FORMATS
 from gpufma.placement.device import Device
 
 FORMAT_NAMES = click.Choice(list(FORMATS))

@@ -6,25 +6,26 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import click
 import numpy as np
 import numpy.lib.format as npy
 
 from gpufma.array import operations
-from gpufma.array.call import broadcast
-from gpufma.array.creation import asarray
+from gpufma.array.array import asarray
+from gpufma.array.hints import NDArray, RoundingName
 from gpufma.cli import common, numbers
 from gpufma.core import blocks
-from gpufma.core.types import BFLOAT16, FORMATS, Format, Shape, find_type, format_of, promote
+from gpufma.core.blocks import Shape
+from gpufma.core.types import BFLOAT16, FORMATS, Format, find_type, format_of, promote
 from gpufma.placement.device import HOST, Device
 from gpufma.placement.selection import get_device
 
 _CHUNK = 1 << 22
 
 
-def _mapped(path: Path) -> Any:
+def _mapped(path: Path) -> NDArray:
     """The length is checked first, since Windows calls mapping past the end a lack of memory."""
     with path.open("rb") as file:
         first_version = npy.read_magic(file) == (1, 0)
@@ -36,7 +37,7 @@ def _mapped(path: Path) -> Any:
     return npy.open_memmap(path, mode="r")
 
 
-def _load(text: str, dtype: str | None) -> Any:
+def _load(text: str, dtype: str | None) -> NDArray:
     path = Path(text)
     if not path.is_file():
         raise ValueError(f"{text!r} is neither a number nor a .npy file")
@@ -61,12 +62,14 @@ def _load(text: str, dtype: str | None) -> Any:
     return array
 
 
-def _in_format(array: Any, fmt: Format) -> Any:
+def _in_format(array: NDArray, fmt: Format) -> NDArray:
     same = find_type(array.dtype) is fmt
     return array if same else np.asarray(asarray(array, fmt.dtype, HOST))
 
 
-def _operands(texts: Sequence[str], dtype: str | None, rounding: str) -> tuple[list[Any], Format]:
+def _operands(
+    texts: Sequence[str], dtype: str | None, rounding: RoundingName
+) -> tuple[list[NDArray], Format]:
     files = {text: _load(text, dtype) for text in texts if not numbers.is_number(text)}
     fmt = FORMATS[dtype] if dtype else promote(format_of(x.dtype) for x in files.values())
     operands = [
@@ -76,8 +79,10 @@ def _operands(texts: Sequence[str], dtype: str | None, rounding: str) -> tuple[l
     return operands, fmt
 
 
-def _save(file: BinaryIO, operands: list[Any], fmt: Format, rounding: str, device: Device) -> Shape:
-    shape = broadcast([x.shape for x in operands])
+def _save(
+    file: BinaryIO, operands: list[NDArray], fmt: Format, rounding: RoundingName, device: Device
+) -> Shape:
+    shape = blocks.broadcast([x.shape for x in operands])
     # Fortran-ordered files are read and written in their own order.
     fortran = any(x.shape == shape and not x.flags.c_contiguous for x in operands)
     walked = shape[::-1] if fortran else shape
@@ -98,7 +103,9 @@ def _save(file: BinaryIO, operands: list[Any], fmt: Format, rounding: str, devic
     return shape
 
 
-def _comparison(operands: list[Any], fmt: Format, rounding: str, device: Device) -> str:
+def _comparison(
+    operands: list[NDArray], fmt: Format, rounding: RoundingName, device: Device
+) -> str:
     a, b, c = operands
     product = operations.multiply(a, b, rounding=rounding, device=HOST)
     rows = [
@@ -116,7 +123,11 @@ def _comparison(operands: list[Any], fmt: Format, rounding: str, device: Device)
 @common.device_option
 @click.option("-o", "--output", type=common.OUTPUT_PATH, metavar="OUT.npy", help="Save the result.")
 def fma(
-    texts: tuple[str, ...], dtype: str | None, rounding: str, spec: str | None, output: Path | None
+    texts: tuple[str, ...],
+    dtype: str | None,
+    rounding: RoundingName,
+    spec: str | None,
+    output: Path | None,
 ) -> None:
     """Compute A*B+C with one rounding.
 
@@ -138,7 +149,7 @@ def fma(
             del operands  # Windows does not replace a file while it is mapped
         say(f"wrote {output}: {fmt}, shape {shape}")
     elif has_files:
-        if math.prod(broadcast([x.shape for x in operands])) > _CHUNK:
+        if math.prod(blocks.broadcast([x.shape for x in operands])) > _CHUNK:
             raise click.UsageError("the result is too large to print; give -o OUT.npy")
         result = operations.fma(
             *(_in_format(x, fmt) for x in operands), rounding=rounding, device=device

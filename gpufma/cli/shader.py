@@ -5,11 +5,11 @@ from __future__ import annotations
 import pkgutil
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import click
 
-import gpufma
+from gpufma.algorithms.double_word import DoubleWord
 from gpufma.backends.wgpu.codegen.plans import VARIANTS, needs_float64
 from gpufma.backends.wgpu.codegen.templates import METAL_STORAGE_BUFFERS
 from gpufma.cli import common
@@ -17,9 +17,10 @@ from gpufma.core.types import FORMATS
 from gpufma.export import naga, spirv
 from gpufma.export.compute import canary_shader, compute_shader
 from gpufma.export.include import Include, build
+from gpufma.export.signatures import BUILT_IN, DTypes, Function
+from gpufma.ir.pairs import PairType
 
-_ELEMENTWISE_MODULES = ("array.operations", "algorithms.error_free", "algorithms.double_word")
-_EXTENSIONS = {
+_EXTENSIONS: dict[str, naga.Target] = {
     ".spv": "spirv",
     ".metal": "msl",
     ".msl": "msl",
@@ -34,25 +35,24 @@ _WHY_NO_FLOAT64 = {
 }
 
 
-def _function(name: str) -> Any:
+def _function(name: str) -> Function:
     if ":" in name:
         sys.path.insert(0, "")  # the current folder, as for `python -m`
         try:
             return pkgutil.resolve_name(name)
         except (ImportError, AttributeError, ValueError) as error:
             raise ValueError(f"cannot load {name}: {error}") from error
-    ours = [n for home in _ELEMENTWISE_MODULES for n in gpufma._HOMES[home].split()]
-    if name not in ours:
+    if name not in BUILT_IN:
         raise ValueError(
-            f"unknown function {name!r}; give module:kernel, or one of {', '.join(ours)}"
+            f"unknown function {name!r}; give module:kernel, or one of {', '.join(BUILT_IN)}"
         )
-    return getattr(gpufma, name)
+    return BUILT_IN[name]
 
 
-def _dtype(text: str) -> Any:
-    def one(name: str) -> Any:
+def _dtype(text: str) -> DTypes:
+    def one(name: str) -> str | PairType:
         if name.startswith("dw") and name[2:] in FORMATS:
-            return gpufma.DoubleWord[name[2:]]  # type: ignore[misc]
+            return DoubleWord.__class_getitem__(name[2:])
         if name not in (*FORMATS, "bool", "int"):
             raise ValueError(
                 f"unknown dtype {name!r}; use {', '.join(FORMATS)}, "
@@ -120,7 +120,7 @@ def shader(
     dtype: str,
     variant: str | None,
     spec: str | None,
-    target: Any,
+    target: naga.Target | Literal["wgsl"] | None,
     compute: bool,
     prefix: str,
     output: Path | None,

@@ -6,13 +6,31 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from gpufma.core.types import Bits, Shape
+from gpufma.core.binary import Bits
 
+Shape: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[slice, ...]
+
+
+def broadcast(shapes: Sequence[Shape]) -> Shape:
+    """Equal shapes pass as they are, even with the unknown lengths of a lazy array."""
+    if shapes and shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(
+            f"shapes {', '.join(map(str, shapes))} do not broadcast; aligned on the right, "
+            "lengths must be equal or 1"
+        ) from None
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1]))
 
 
 def boxes(shape: Shape, limit: int) -> Iterator[Box]:
@@ -38,8 +56,7 @@ def box_shape(box: Box) -> Shape:
 
 def within(array: Bits, box: Box) -> Bits:
     """`array[box]`, as a view even if it has no axes."""
-    key: Any = (*box, ...)
-    return array[key]
+    return array[(*box, ...)]  # type: ignore[arg-type]
 
 
 def part(array: Bits, box: Box) -> Bits:
@@ -70,9 +87,9 @@ def packed(array: Bits) -> Bits:
     return array.astype(array.dtype.newbyteorder("="), order="C")
 
 
-def memory_order(array: Any) -> list[int]:
+def memory_order(strides: Sequence[int]) -> list[int]:
     """Axes from the largest stride to the smallest."""
-    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
 
 
 def transposed(array: Bits, order: Sequence[int]) -> Bits:

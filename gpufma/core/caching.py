@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
@@ -28,31 +29,32 @@ class SizedCache(Generic[Value]):
     def __init__(self, budget: int, on_drop: Callable[[], None] | None = None) -> None:
         self._budget = budget
         self._on_drop = on_drop
-        self._entries: dict[Hashable, _Entry[Value]] = {}
+        self._entries: dict[object, _Entry[Value]] = {}
+        self._nbytes = 0
 
-    def get(self, key: Hashable) -> Value | None:
+    def get(self, key: object) -> Value | None:
         entry = self._entries.get(key)
         if entry is None:
             return None
         entry.used = next(_clock)
         return entry.value
 
-    def put(self, key: Hashable, value: Value, nbytes: int) -> Value:
+    def put(self, key: object, value: Value, nbytes: int) -> Value:
         """The newest value stays, whatever its size."""
-        # The dict is replaced, so no lock is needed; a race at worst forgets a value.
-        entries = {**self._entries, key: _Entry(value, nbytes, next(_clock))}
-        total = sum(entry.nbytes for entry in entries.values())
-        full = total > self._budget
-        for old, entry in (
-            sorted(entries.items(), key=lambda item: item[1].used)[:-1] if full else ()
-        ):
-            if total > self._budget * 3 // 4:
-                total -= entry.nbytes
-                del entries[old]
-        self._entries = entries
-        if full and self._on_drop:
-            self._on_drop()
+        self._entries[key] = _Entry(value, nbytes, next(_clock))
+        self._nbytes += nbytes
+        if self._nbytes > self._budget:
+            self._shrink()
         return value
+
+    def _shrink(self) -> None:
+        """To three quarters. The dict is replaced, so a race at worst forgets a value."""
+        newest_first = sorted(self._entries.copy().items(), key=lambda item: -item[1].used)
+        totals = list(itertools.accumulate(entry.nbytes for _, entry in newest_first))
+        kept = max(bisect.bisect(totals, self._budget * 3 // 4), 1)
+        self._entries, self._nbytes = dict(newest_first[:kept]), totals[kept - 1]
+        if self._on_drop:
+            self._on_drop()
 
 
 class Sized(Protocol):

@@ -10,13 +10,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpufma.backends.reference import integer
-from gpufma.core.types import Bits, Format, Rounding
+from gpufma.core.binary import BinaryFormat, Bits
+from gpufma.core.scalars import round_ratio, units
 
 Random = np.random.Generator
 
 
-def _fractions(random: Random, fmt: Format, count: int) -> Bits:
+def _fractions(random: Random, fmt: BinaryFormat, count: int) -> Bits:
     """Random bits, few bits, and runs of ones."""
     bits = random.integers(fmt.min_normal, size=count)
     first, second = 1 << random.integers(fmt.precision, size=(2, count))
@@ -33,7 +33,9 @@ def _fractions(random: Random, fmt: Format, count: int) -> Bits:
     return np.choose(random.integers(len(styles), size=count), styles) & (fmt.min_normal - 1)
 
 
-def _build(random: Random, fmt: Format, exponents: Bits, fractions: Bits | None = None) -> Bits:
+def _build(
+    random: Random, fmt: BinaryFormat, exponents: Bits, fractions: Bits | None = None
+) -> Bits:
     """Numbers of any sign near 2**exponents; beyond the range, subnormal or of the top binade."""
     if fractions is None:
         fractions = _fractions(random, fmt, exponents.size).reshape(exponents.shape)
@@ -41,30 +43,33 @@ def _build(random: Random, fmt: Format, exponents: Bits, fractions: Bits | None 
     significand = (fractions | fmt.min_normal) >> np.clip(1 - field, 0, fmt.fraction_bits)
     magnitude = significand + (np.maximum(field - 1, 0) << fmt.fraction_bits)
     negative = random.integers(2, size=exponents.shape)
-    return magnitude.astype(fmt.bits) | integer.sign_bits(negative, fmt)
+    return magnitude.astype(fmt.bits) | negative.astype(fmt.bits) << fmt.width - 1
 
 
-def _factors(random: Random, fmt: Format, products: Bits, spread: int) -> Bits:
+def _factors(random: Random, fmt: BinaryFormat, products: Bits, spread: int) -> Bits:
     """Two rows of exponents that add up to `products`."""
     first = products // 2 + random.integers(-spread, spread + 1, size=len(products))
     return np.stack([first, products - first])
 
 
-def _aligned(random: Random, fmt: Format, products: Bits, spread: int, reach: int) -> Bits:
+def _aligned(random: Random, fmt: BinaryFormat, products: Bits, spread: int, reach: int) -> Bits:
     addends = products + random.integers(-2 * reach, reach + 1, size=len(products))
     return _build(random, fmt, np.vstack([_factors(random, fmt, products, spread), addends]))
 
 
-def _cancelling(random: Random, fmt: Format, products: Bits, spread: int, reach: int) -> Bits:
+def _cancelling(random: Random, fmt: BinaryFormat, products: Bits, spread: int, reach: int) -> Bits:
     """c is the rounded product negated, as in TwoProd, or a neighbour of that."""
     a, b = _build(random, fmt, _factors(random, fmt, products, spread))
-    product = integer.arithmetic("multiply", fmt, Rounding.NEAREST_EVEN)(a, b)
+    exact = (abs(units(x, fmt) * units(y, fmt)) for x, y in zip(a.tolist(), b.tolist()))
+    product = [round_ratio(n, 1 << -2 * fmt.least_exponent, fmt)[0] for n in exact]
     step = random.choice([0, 0, 1, -1, 2], len(a))
-    magnitude = np.clip((product & fmt.magnitude).astype(np.int64) + step, 0, fmt.infinity - 1)
-    return np.stack([a, b, magnitude.astype(fmt.bits) | (~product & fmt.sign)])
+    magnitude = np.clip(np.array(product, np.int64) + step, 0, fmt.infinity - 1)
+    return np.stack([a, b, magnitude.astype(fmt.bits) | (~(a ^ b) & fmt.sign)])
 
 
-def _tied_product(random: Random, fmt: Format, products: Bits, spread: int, reach: int) -> Bits:
+def _tied_product(
+    random: Random, fmt: BinaryFormat, products: Bits, spread: int, reach: int
+) -> Bits:
     """a*b has one bit too many, or none; only a c far below it breaks the tie."""
     count = len(products)
     lengths = random.integers(2, fmt.precision, size=count)
@@ -76,7 +81,9 @@ def _tied_product(random: Random, fmt: Format, products: Bits, spread: int, reac
     )
 
 
-def _nearly_tied_sum(random: Random, fmt: Format, products: Bits, spread: int, reach: int) -> Bits:
+def _nearly_tied_sum(
+    random: Random, fmt: BinaryFormat, products: Bits, spread: int, reach: int
+) -> Bits:
     """a*b is (1 + e)(1 - e) times half of c's last place, so a wider format takes it for a tie."""
     count = len(products)
     small = random.integers(1, 8, size=count) << random.integers(fmt.precision // 2 - 2, size=count)
@@ -86,7 +93,7 @@ def _nearly_tied_sum(random: Random, fmt: Format, products: Bits, spread: int, r
     return np.vstack([factors, _build(random, fmt, products + min(fmt.precision, reach) - lowered)])
 
 
-def _close(random: Random, fmt: Format, products: Bits, spread: int, reach: int) -> Bits:
+def _close(random: Random, fmt: BinaryFormat, products: Bits, spread: int, reach: int) -> Bits:
     """a and b overlap, or are neighbours: the hard cases of sums and comparisons."""
     offsets = random.integers(-reach, reach + 1, size=(3, len(products)))
     rows = _build(random, fmt, products + offsets // 2)
@@ -94,7 +101,7 @@ def _close(random: Random, fmt: Format, products: Bits, spread: int, reach: int)
     return rows
 
 
-_FAMILIES: list[Callable[[Random, Format, Bits, int, int], Bits]] = [
+_FAMILIES: list[Callable[[Random, BinaryFormat, Bits, int, int], Bits]] = [
     _aligned,
     _cancelling,
     _tied_product,
@@ -103,28 +110,28 @@ _FAMILIES: list[Callable[[Random, Format, Bits, int, int], Bits]] = [
 ]
 
 
-def _families(random: Random, fmt: Format, products: Bits, spread: int, reach: int) -> Bits:
+def _families(random: Random, fmt: BinaryFormat, products: Bits, spread: int, reach: int) -> Bits:
     shares = np.array_split(products, len(_FAMILIES))
     return np.hstack(
         [make(random, fmt, share, spread, reach) for make, share in zip(_FAMILIES, shares)]
     )
 
 
-def ordinary(fmt: Format, count: int, seed: int = 0) -> Bits:
+def ordinary(fmt: BinaryFormat, count: int, seed: int = 0) -> Bits:
     """Ties and cancellation at magnitudes near 1, where no guard fires."""
     random = np.random.default_rng(seed)
     reach = min(fmt.precision + 2, fmt.bias // 5)
     return _families(random, fmt, random.integers(-1, 2, size=count), 1, reach)
 
 
-def tiny(fmt: Format, count: int, seed: int = 0) -> Bits:
+def tiny(fmt: BinaryFormat, count: int, seed: int = 0) -> Bits:
     """Subnormal operands, products and results."""
     random = np.random.default_rng(seed)
     products = fmt.least_exponent + random.integers(-3, 3 * fmt.precision, size=count)
     return _families(random, fmt, products, fmt.bias // 2 + fmt.precision, fmt.precision + 2)
 
 
-def huge(fmt: Format, count: int, seed: int = 0) -> Bits:
+def huge(fmt: BinaryFormat, count: int, seed: int = 0) -> Bits:
     """Products and results on either side of overflow."""
     random = np.random.default_rng(seed)
     below = random.choice([-1, 0, 0, 1, fmt.precision, fmt.precision + 1], count)
@@ -133,17 +140,17 @@ def huge(fmt: Format, count: int, seed: int = 0) -> Bits:
     )
 
 
-def every_triple(fmt: Format, magnitudes: list[int]) -> Bits:
+def every_triple(fmt: BinaryFormat, magnitudes: list[int]) -> Bits:
     values = [sign | magnitude for magnitude in magnitudes for sign in (0, fmt.sign)]
     return np.array(list(itertools.product(values, repeat=3)), fmt.bits).T
 
 
-def edges(fmt: Format) -> Bits:
+def edges(fmt: BinaryFormat) -> Bits:
     small = [0, 1, fmt.min_normal - 1, fmt.min_normal, fmt.one - fmt.min_normal, fmt.one - 1]
     return every_triple(fmt, [*small, fmt.one, fmt.infinity - 1, fmt.infinity, fmt.infinity + 1])
 
 
-def hard(fmt: Format, count: int, seed: int = 0) -> Bits:
+def hard(fmt: BinaryFormat, count: int, seed: int = 0) -> Bits:
     """A shuffled mixture of all of the above, over the whole range."""
     random = np.random.default_rng(seed)
     share = count // 6 + 1
@@ -158,7 +165,14 @@ def hard(fmt: Format, count: int, seed: int = 0) -> Bits:
     return np.ascontiguousarray(random.permutation(np.hstack(rows), axis=1)[:, :count])
 
 
-def below_powers_of_two(fmt: Format, a: Bits, b: Bits) -> Bits:
+def near_integers(fmt: BinaryFormat, count: int, seed: int = 0) -> Bits:
+    """As `hard`, with half of the first row where a fraction and an integer part meet."""
+    random, rows = np.random.default_rng(seed), hard(fmt, count, seed)
+    rows[0, ::2] = _build(random, fmt, random.integers(-2, fmt.precision + 1, len(rows[0, ::2])))
+    return rows
+
+
+def below_powers_of_two(fmt: BinaryFormat, a: Bits, b: Bits) -> Bits:
     """Two rows of terms: the power of two in `a`, and an opposite one 30 to 61 binades below it.
 
     Their exact sums begin with a word or more of ones, wherever the words begin.
@@ -173,7 +187,7 @@ def below_powers_of_two(fmt: Format, a: Bits, b: Bits) -> Bits:
 SUM_FAMILY = 32
 
 
-def sums(fmt: Format, length: int, seed: int = 0) -> Bits:
+def sums(fmt: BinaryFormat, length: int, seed: int = 0) -> Bits:
     """Four families of `SUM_FAMILY` rows of `length` >= 3 terms, shuffled within each row.
 
     Sums lie just below a power of two or next to a tie; or their terms cancel, or are anything.

@@ -13,12 +13,11 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import TypeAlias
 
-from gpufma.core.types import FLOAT64, Format, Rounding, Type
+from gpufma.core.binary import DOUBLE, BinaryFormat
+from gpufma.core.rounding import Rounding
 
 Number: TypeAlias = int | float | Fraction | Decimal
 NUMBER_TYPES = frozenset({int, float, Fraction, Decimal})
-
-MAX_LOOP_COUNT = 1 << 30
 
 # A power of two this far from 1 lies beyond every format, and stands for all that lie further out.
 _FAR = 1200
@@ -58,15 +57,20 @@ def float_bits(number: float) -> int:
     return int.from_bytes(struct.pack("<d", number), "little")
 
 
-def to_fraction(bits: int, fmt: Format) -> Fraction:
-    """The value of finite `bits`."""
+def units(bits: int, fmt: BinaryFormat) -> int:
+    """The value of finite `bits`, in smallest subnormals."""
     field, fraction = divmod(bits & fmt.magnitude, fmt.min_normal)
-    units = (fraction + fmt.min_normal) << (field - 1) if field else fraction
-    return Fraction(-units if bits & fmt.sign else units, 1 << -fmt.least_exponent)
+    magnitude = (fraction + fmt.min_normal) << (field - 1) if field else fraction
+    return -magnitude if bits & fmt.sign else magnitude
+
+
+def to_fraction(bits: int, fmt: BinaryFormat) -> Fraction:
+    """The value of finite `bits`."""
+    return Fraction(units(bits, fmt), 1 << -fmt.least_exponent)
 
 
 def round_ratio(
-    numerator: int, denominator: int, fmt: Format, mode: Rounding = Rounding.NEAREST_EVEN
+    numerator: int, denominator: int, fmt: BinaryFormat, mode: Rounding = Rounding.NEAREST_EVEN
 ) -> tuple[int, bool]:
     """The bits of a quotient, and whether they are exact. The denominator is positive."""
     negative = numerator < 0
@@ -89,9 +93,7 @@ def _value(number: Number) -> Fraction | int | float:
     if isinstance(number, float):
         bits = float_bits(number)
         return (
-            to_fraction(bits, FLOAT64)
-            if 0 < bits & FLOAT64.magnitude < FLOAT64.infinity
-            else number
+            to_fraction(bits, DOUBLE) if 0 < bits & DOUBLE.magnitude < DOUBLE.infinity else number
         )
     if not isinstance(number, Decimal):
         return number
@@ -107,23 +109,23 @@ def _value(number: Number) -> Fraction | int | float:
 
 
 def rounded(
-    number: Number, fmt: Format, mode: Rounding = Rounding.NEAREST_EVEN
+    number: Number, fmt: BinaryFormat, mode: Rounding = Rounding.NEAREST_EVEN
 ) -> tuple[int, bool]:
     """The bits of `number`, rounded once, and whether they are exact."""
     value = _value(number)
     if not isinstance(value, float):
         return round_ratio(value.numerator, value.denominator, fmt, mode)
     bits = float_bits(value)
-    sign, magnitude = fmt.sign * (bits >= FLOAT64.sign), bits & FLOAT64.magnitude
-    return sign | {0: 0, FLOAT64.infinity: fmt.infinity}.get(magnitude, fmt.nan), True
+    sign, magnitude = fmt.sign * (bits >= DOUBLE.sign), bits & DOUBLE.magnitude
+    return sign | {0: 0, DOUBLE.infinity: fmt.infinity}.get(magnitude, fmt.nan), True
 
 
 @lru_cache(maxsize=256)
-def _rounded_float(bits: int, fmt: Format) -> tuple[int, bool]:
+def _rounded_float(bits: int, fmt: BinaryFormat) -> tuple[int, bool]:
     """Keyed by bits, which tell the zeros apart."""
     return (
         (bits, True)
-        if fmt is FLOAT64
+        if fmt.width == 64
         else rounded(struct.unpack("<d", bits.to_bytes(8, "little"))[0], fmt)
     )
 
@@ -138,7 +140,7 @@ def shown(number: Number) -> str:
     return f"of {length} bits" if length > 200 else str(number)
 
 
-def weak_bits(number: Number, fmt: Format, directed: bool, text: str | None = None) -> int:
+def weak_bits(number: Number, fmt: BinaryFormat, directed: bool, text: str | None = None) -> int:
     """The nearest bits, unless rounding would silently spoil a result. `text` was typed."""
     bits, exact = (
         _rounded_float(float_bits(number), fmt)
@@ -162,7 +164,7 @@ def weak_bits(number: Number, fmt: Format, directed: bool, text: str | None = No
     return bits
 
 
-def residual_bits(number: Number, high: int, fmt: Format) -> int:
+def residual_bits(number: Number, high: int, fmt: BinaryFormat) -> int:
     """What the bits `high` leave of `number`, to nearest; 0 if they are not finite."""
     value = _value(number)
     if isinstance(value, float) or high & fmt.magnitude >= fmt.infinity:
@@ -170,12 +172,8 @@ def residual_bits(number: Number, high: int, fmt: Format) -> int:
     return rounded(value - to_fraction(high, fmt), fmt)[0]
 
 
-def scalar_bits(number: Number, target: Type, use: Use | Rounding = Use.NEAREST) -> int:
+def scalar_bits(number: Number, target: BinaryFormat, use: Use | Rounding = Use.NEAREST) -> int:
     """A Python scalar as an element of `target`."""
-    if not isinstance(target, Format):
-        if not number <= MAX_LOOP_COUNT:
-            raise ValueError(f"a loop may have at most 2**30 iterations, not {shown(number)}")
-        return max(int(number), 0)
     if not isinstance(number, Number):
         raise TypeError(f"{number!r} is of an integer type; write int(x) or float(x)")
     if isinstance(use, Rounding):

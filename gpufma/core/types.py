@@ -1,53 +1,51 @@
-"""Element types, rounding modes and promotion. Every constant derives from two widths."""
+"""The types of elements. Each kind says how it mixes, takes a scalar, and is best tested."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from enum import IntEnum
 from functools import cached_property
-from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-# Below the public interface, floats travel as unsigned integers, which no flush mode alters.
-Bits: TypeAlias = npt.NDArray[Any]
-Shape: TypeAlias = tuple[int, ...]
+from gpufma.core import cases, scalars
+from gpufma.core.binary import BinaryFormat, Bits, DType
+from gpufma.core.rounding import Rounding
+from gpufma.core.scalars import Number, Use
+
+MAX_LOOP_COUNT = 1 << 30
 
 
-class Rounding(IntEnum):
-    NEAREST_EVEN = 0
-    TOWARD_ZERO = 1
-    UP = 2
-    DOWN = 3
-
-
-ROUNDINGS = {mode.name.lower(): mode for mode in Rounding}
-
-
-def parse_rounding(name: object) -> Rounding:
-    if isinstance(name, str) and name in ROUNDINGS:
-        return ROUNDINGS[name]
-    raise ValueError(f"unknown rounding {name!r}; use one of {', '.join(map(repr, ROUNDINGS))}")
-
-
-class Type:
+class Type(ABC):
     """What one element of a program's value is. Instances are singletons."""
 
     def __init__(self, name: str, suffix: str, bits: npt.DTypeLike) -> None:
         self.name = name
         self.suffix = suffix
-        self.bits: np.dtype[Any] = np.dtype(bits)
+        self.bits: DType = np.dtype(bits)
         self.itemsize = self.bits.itemsize
         self.words = max(self.itemsize // 4, 1)
 
     @cached_property
-    def dtype(self) -> np.dtype[Any]:
-        if self.name == "bfloat16":
-            import ml_dtypes  # only when needed: it takes longer to load than everything else
+    def dtype(self) -> DType:
+        return self.bits
 
-            return np.dtype(ml_dtypes.bfloat16)
-        return np.dtype(self.name) if isinstance(self, Format) else self.bits
+    def common(self, other: Type) -> Type | None:
+        """The narrowest type that holds both exactly; None if they do not mix."""
+        return self if other is self else None
+
+    @abstractmethod
+    def bits_of(self, number: Number, use: Use | Rounding = Use.NEAREST) -> int:
+        """A Python scalar as an element. A `Rounding` stands for an explicit cast."""
+
+    @abstractmethod
+    def hard_cases(self, count: int, seed: int = 0) -> Bits:
+        """Three rows of operands on which arithmetic is likely to go wrong."""
+
+    def ordinary_cases(self, count: int, seed: int = 0) -> Bits:
+        """Three rows of operands that need no guard."""
+        return self.hard_cases(count, seed)
 
     def hex(self, bits: int) -> str:
         return f"{bits:#0{2 + 2 * self.itemsize}x}"
@@ -59,38 +57,74 @@ class Type:
         return self.name.upper()
 
 
-class Format(Type):
-    """An IEEE 754 binary format; `precision` counts the hidden bit."""
+class Format(Type, BinaryFormat):
+    """A type of floats."""
 
     def __init__(self, name: str, suffix: str, exponent_bits: int, precision: int) -> None:
-        self.width = exponent_bits + precision
-        super().__init__(name, suffix, f"u{self.width // 8}")
-        self.exponent_bits = exponent_bits
-        self.precision = precision
-        self.fraction_bits = precision - 1
-        self.max_field = (1 << exponent_bits) - 1
-        self.bias = self.max_field >> 1
-        self.least_exponent = 1 - self.bias - self.fraction_bits  # of the smallest subnormal
-        self.sign = 1 << (self.width - 1)
-        self.magnitude = self.sign - 1
-        self.min_normal = 1 << self.fraction_bits
-        self.one = self.bias << self.fraction_bits
-        self.infinity = self.max_field << self.fraction_bits
-        self.nan = self.infinity | self.min_normal >> 1
+        BinaryFormat.__init__(self, name, exponent_bits, precision)
+        Type.__init__(self, name, suffix, self.bits)
+
+    @cached_property
+    def dtype(self) -> DType:
+        if self.name == "bfloat16":
+            import ml_dtypes  # only when needed: it takes longer to load than everything else
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name)
+
+    def common(self, other: Type) -> Format | None:
+        if not isinstance(other, Format):
+            return None
+        precision, bias = max(self.precision, other.precision), max(self.bias, other.bias)
+        return next(f for f in FORMATS.values() if f.precision >= precision and f.bias >= bias)
+
+    def bits_of(self, number: Number, use: Use | Rounding = Use.NEAREST) -> int:
+        return scalars.scalar_bits(number, self, use)
+
+    def hard_cases(self, count: int, seed: int = 0) -> Bits:
+        return cases.hard(self, count, seed)
+
+    def ordinary_cases(self, count: int, seed: int = 0) -> Bits:
+        return cases.ordinary(self, count, seed)
+
+
+class IntegerType(Type):
+    """A type of whole numbers. So far there is one, for the counts and indices of loops."""
+
+    def bits_of(self, number: Number, use: Use | Rounding = Use.NEAREST) -> int:
+        if not number <= MAX_LOOP_COUNT:
+            raise ValueError(
+                f"a loop may have at most 2**30 iterations, not {scalars.shown(number)}"
+            )
+        return max(int(number), 0)
+
+    def hard_cases(self, count: int, seed: int = 0) -> Bits:
+        """A loop has one count for all elements. Two turns hand its state on."""
+        return np.full((3, count), 2, self.bits)
+
+
+class BoolType(Type):
+    """The type of masks."""
+
+    def bits_of(self, number: Number, use: Use | Rounding = Use.NEAREST) -> int:
+        return int(number != 0)
+
+    def hard_cases(self, count: int, seed: int = 0) -> Bits:
+        return np.random.default_rng(seed).random((3, count)) < 0.5
 
 
 FLOAT16 = Format("float16", "f16", 5, 11)
 BFLOAT16 = Format("bfloat16", "bf16", 8, 8)
 FLOAT32 = Format("float32", "f32", 8, 24)
 FLOAT64 = Format("float64", "f64", 11, 53)
-MASK = Type("mask", "mask", np.bool_)
-INDEX = Type("index", "index", np.uint32)
+MASK = BoolType("mask", "mask", np.bool_)
+INDEX = IntegerType("index", "index", np.uint32)
 
 FORMATS = {fmt.name: fmt for fmt in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
-_TYPE_OF_DTYPE: dict[np.dtype[Any], Type] = {t.dtype: t for t in (FLOAT16, FLOAT32, FLOAT64, MASK)}
+_TYPE_OF_DTYPE: dict[DType, Type] = {t.dtype: t for t in (FLOAT16, FLOAT32, FLOAT64, MASK)}
 
 
-def find_type(dtype: np.dtype[Any]) -> Type | None:
+def find_type(dtype: DType) -> Type | None:
     """The format or mask type of a dtype, in either byte order."""
     return (
         _TYPE_OF_DTYPE.get(dtype)
@@ -99,7 +133,7 @@ def find_type(dtype: np.dtype[Any]) -> Type | None:
     )
 
 
-def type_of(dtype: Any) -> Type:
+def type_of(dtype: npt.DTypeLike) -> Type:
     """As `find_type`, for anything that names a dtype."""
     resolved = (
         BFLOAT16.dtype if isinstance(dtype, str) and dtype == BFLOAT16.name else np.dtype(dtype)
@@ -125,20 +159,23 @@ def require_format(element: Type) -> Format:
     return element
 
 
-def format_of(dtype: Any) -> Format:
+def format_of(dtype: npt.DTypeLike) -> Format:
     return require_format(type_of(dtype))
 
 
 def promote(formats: Iterable[Format]) -> Format:
     """The narrowest format that holds all of `formats` exactly; float64 for none."""
-    given = set(formats) or {FLOAT64}
-    return next(
-        wide
-        for wide in FORMATS.values()
-        if all(f.precision <= wide.precision and f.bias <= wide.bias for f in given)
-    )
+    widest = None
+    for fmt in formats:
+        widest = fmt.common(widest or fmt)
+    return widest or FLOAT64
 
 
-def as_bits(array: npt.NDArray[Any], element: Type) -> Bits:
+def widens(source: Type, target: Type) -> bool:
+    """Whether `target` holds every element of `source`."""
+    return source.common(target) is target
+
+
+def as_bits(array: Bits, element: Type) -> Bits:
     """A view of `array` as unsigned integers, in the byte order that it has."""
     return array.view(element.bits if array.dtype.isnative else element.bits.newbyteorder())

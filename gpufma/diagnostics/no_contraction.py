@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from gpufma.backends.wgpu.backend import AdapterDevice
-from gpufma.backends.wgpu.codegen.templates import SHADERS, Shader
-from gpufma.core.types import FLOAT32, Bits
-from gpufma.diagnostics.driver import run_shader
+from gpufma.backends.wgpu.backend import WgpuBackend
+from gpufma.backends.wgpu.codegen.templates import SHADERS
+from gpufma.backends.wgpu.runtime.adapters import Adapter
+from gpufma.core.binary import Bits
+from gpufma.core.types import FLOAT32
+from gpufma.diagnostics import experiments
 from gpufma.export.spirv import remove_no_contraction
 
 CANARY = SHADERS / "no_contraction.spv"
@@ -26,15 +27,15 @@ def _two_sum(run: Callable[[bytes], Bits]) -> dict[str, bool]:
     return {name: bool(run(module) == _OPERANDS[1]) for name, module in modules.items()}
 
 
-def _on_vulkan(device: AdapterDevice) -> tuple[dict[str, bool] | None, str]:
-    if device.backend != "Vulkan":
+def _on_vulkan(adapter: Adapter) -> tuple[dict[str, bool] | None, str]:
+    if adapter.backend != "Vulkan":
         return None, "this is no Vulkan adapter"
     try:
         from gpufma.diagnostics import vulkan
     except (ImportError, OSError):
         return None, "install gpufma[vulkan] to ask the driver directly"
     found = _two_sum(
-        lambda module: vulkan.run(device.name, module, [_OPERANDS, np.zeros(1, np.uint32)], 1)[1]
+        lambda module: vulkan.run(adapter.name, module, [_OPERANDS, np.zeros(1, np.uint32)], 1)[1]
     )
     if found["plain"]:
         return found, "on Vulkan, the driver keeps TwoSum even without it"
@@ -46,12 +47,13 @@ def _is_news(record: logging.LogRecord) -> bool:
     return "NoContraction" not in record.getMessage()
 
 
-def findings(device: AdapterDevice) -> dict[str, Any]:
+def findings(backend: WgpuBackend) -> dict[str, object]:
     """For each way, whether TwoSum survives without and with the decoration. Hold the context."""
 
     def through_wgpu(module: bytes) -> Bits:
-        shader = Shader(module, ("zero", "count"), (False, True), counted=False)
-        return run_shader(device.context, shader, [_OPERANDS], np.empty(1, np.uint32), FLOAT32, 1)
+        return experiments.run(
+            backend.context, module, [_OPERANDS], np.empty(1, np.uint32), FLOAT32, 1
+        )
 
     logger = logging.getLogger("wgpu")
     logger.addFilter(_is_news)
@@ -59,7 +61,7 @@ def findings(device: AdapterDevice) -> dict[str, Any]:
         found = _two_sum(through_wgpu)
     finally:
         logger.removeFilter(_is_news)
-    direct, remark = _on_vulkan(device)
+    direct, remark = _on_vulkan(backend.adapter)
     if found["plain"]:
         effect = "makes no difference through wgpu, where TwoSum survives anyway"
     else:

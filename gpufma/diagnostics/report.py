@@ -8,19 +8,22 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeAlias
 
-from gpufma import __version__
-from gpufma.array.operations import fma
-from gpufma.backends.wgpu.backend import AdapterDevice, exclusive
+from gpufma.backends.wgpu.backend import WgpuBackend, exclusive
 from gpufma.backends.wgpu.checks import integers
-from gpufma.backends.wgpu.codegen.layout import Layout
+from gpufma.backends.wgpu.codegen.layout import Access, Layout
 from gpufma.backends.wgpu.codegen.plans import variants_of
 from gpufma.core.types import FORMATS, Format
+from gpufma.core.version import __version__
 from gpufma.diagnostics import driver, no_contraction
-from gpufma.ir.tracing import trace_function
-from gpufma.placement.device import HOST, Device
-from gpufma.placement.selection import devices, get_device
+from gpufma.ir.tracing import program_of
+from gpufma.ops.arithmetic import FMA
+from gpufma.placement.device import HOST, Device, wgpu_backend
+from gpufma.placement.selection import DeviceSpec, devices, get_device
+
+# An object of the report's JSON. docs/devices.md lists its keys.
+Entry: TypeAlias = dict[str, Any]
 
 _HOW_TO_GET_AN_ADAPTER = {
     "linux": "Install your GPU's Vulkan driver, or Mesa's software one: "
@@ -35,86 +38,91 @@ _HOW_TO_GET_AN_ADAPTER = {
 class Report:
     """The probe's findings. Printing it shows what `gpufma probe` does."""
 
-    devices: list[dict[str, Any]]
+    devices: list[Entry]
     system: dict[str, str]
     advice: str | None
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Entry:
         """What `gpufma probe --json` prints."""
         return copy.deepcopy(vars(self))
 
     def __str__(self) -> str:
-        from gpufma.diagnostics.report_text import as_text
+        from gpufma.diagnostics.report_text import as_text  # rich is slow to load
 
         return as_text(self.to_dict())
 
 
-def _format_entry(device: AdapterDevice, fmt: Format) -> dict[str, Any]:
+def _format_entry(backend: WgpuBackend, fmt: Format) -> Entry:
     """The variant is that of a real `fma`, after its self-check."""
-    verdicts = {name: device.verdict(fmt, name) for name in variants_of(fmt)}
-    entry = driver.findings(device.context, fmt)
+    verdicts = {name: backend.verdict(fmt, name) for name in variants_of(fmt)}
+    entry: Entry = driver.findings(backend.context, fmt)
     entry["variants"] = {name: found.reason for name, found in verdicts.items()}
-    program = trace_function(fma, [fmt] * 3).program
+    program = program_of(FMA, [fmt] * 3)
     try:
-        first = device.compiler.plan(fmt)
-        plan = device.checked_plans(program, Layout(("dense",) * 3))[fmt]
+        first = backend.compiler.plan(fmt)
+        plan = backend.checked_plans(program, Layout((Access.DENSE,) * 3))[fmt]
     except RuntimeError as error:  # the variant that the user named fails, or every one does
-        device.context.catch_up()
+        backend.context.catch_up()
         return entry | {"variant": None, "guards": [], "reason": str(error)}
     tried = list(verdicts)[: list(verdicts).index(plan.variant) + 1]
     reason = "; ".join(f"{name} {verdicts[name].reason}" for name in tried)
     if plan != first:
         reason += f"; but an fma in {first.variant} fails its self-check"
-    if device.variant != "auto":
-        reason = f"{device.variant} was asked for; {reason}"
+    if backend.variant != "auto":
+        reason = f"{backend.variant} was asked for; {reason}"
     return entry | {"variant": plan.variant, "guards": sorted(plan.guards), "reason": reason}
 
 
 @exclusive
-def _examine(device: AdapterDevice, entry: dict[str, Any]) -> None:
+def _examine(backend: WgpuBackend, entry: Entry) -> None:
     """Fill `entry` step by step, so that it keeps what was found before a failure."""
-    widths = (32, 64) if "shader-int64" in device.adapter.features else (32,)
+    widths = (32, 64) if "shader-int64" in backend.adapter.features else (32,)
     entry["integers"] = {
         f"u{width}": {
-            text: integers.faults(device.context, width).get(text, "right")
+            text: integers.faults(backend.context, width).get(text, "right")
             for text in integers.TABLES[width]
         }
         for width in widths
     }
     for name, fmt in FORMATS.items():
-        entry["formats"][name] = _format_entry(device, fmt)
-    entry["loads"] = "u64" if device.compiler.int64 else "u32"
-    entry["u64_fault"] = device.compiler.int64_fault
-    entry["loop_limit"] = driver.loop_limit(device.context)
-    entry["no_contraction"] = no_contraction.findings(device)
+        entry["formats"][name] = _format_entry(backend, fmt)
+    entry["loads"] = "u64" if backend.compiler.int64 else "u32"
+    entry["u64_fault"] = backend.compiler.int64_fault
+    entry["loop_limit"] = driver.loop_limit(backend.context)
+    entry["no_contraction"] = no_contraction.findings(backend)
 
 
-def _device_entry(device: Device) -> dict[str, Any]:
-    entry: dict[str, Any] = {
+def _device_entry(device: Device) -> Entry:
+    entry: Entry = {
         "name": device.name,
         "backend": device.backend,
         "driver": device.driver,
         "kind": device.kind,
         "formats": {},
     }
-    if not isinstance(device, AdapterDevice):
+    backend = wgpu_backend(device)
+    if backend is None:
         unprobed = dict.fromkeys(driver.FINDINGS) | {
             "variant": "host",
             "reason": "NumPy computes it",
         }
         return entry | {"formats": dict.fromkeys(FORMATS, unprobed)}
-    adapter = device.adapter
+    adapter = backend.adapter
     entry |= {"info": adapter.info, "features": sorted(adapter.features), "limits": adapter.limits}
     try:
-        _examine(device, entry)
+        _examine(backend, entry)
     except Exception as error:  # whatever one driver does, the others are still reported
         entry["error"] = f"{type(error).__name__}: {error}"
     return entry
 
 
-def probe(device: Device | str | int | Sequence[Device] | None = None) -> Report:
+def probe(device: DeviceSpec | Sequence[Device] = None) -> Report:
     """Run canaries on a device, by default the one that `get_device` gives, or on several."""
-    chosen = device if isinstance(device, list | tuple) else [get_device(device)]  # type: ignore[arg-type]
+    chosen = (
+        device
+        if isinstance(device, Sequence) and not isinstance(device, str)
+        else [get_device(device)]
+    )
     advice = None
     if list(chosen) == [HOST] and devices() == [HOST]:
         how = _HOW_TO_GET_AN_ADAPTER.get(sys.platform, "Install a Vulkan driver.")

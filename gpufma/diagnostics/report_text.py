@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
+
+# An object of the report's JSON. docs/devices.md lists its keys.
+Entry: TypeAlias = dict[str, Any]
 
 # Each finding's label, and its words for true and for false. The first word is what IEEE 754 asks.
 _ROWS = {
@@ -39,7 +42,7 @@ def _cell(key: str, finding: bool | None) -> Text:
     return Text(good, "green") if finding != (key == "contracted") else Text(bad, "yellow")
 
 
-def _table(formats: dict[str, dict[str, Any]]) -> Table:
+def _table(formats: dict[str, Entry]) -> Table:
     table = Table("the driver's own", *formats, box=box.SIMPLE_HEAD, pad_edge=False)
     found = list(formats.values())
     for key, (label, _, _) in _ROWS.items():
@@ -59,7 +62,7 @@ def _integers(widths: dict[str, dict[str, str]]) -> Iterator[Text]:
         yield from (Text(f"  {text} {found}", "red") for text, found in wrong.items())
 
 
-def _device(device: dict[str, Any]) -> Iterator[RenderableType]:
+def _device(device: Entry) -> Iterator[RenderableType]:
     yield Text(device["name"], "bold")
     yield Text(
         ", ".join(filter(None, (device["backend"], device["driver"], _KINDS[device["kind"]])))
@@ -92,7 +95,7 @@ def _device(device: dict[str, Any]) -> Iterator[RenderableType]:
     )
 
 
-def show(report: dict[str, Any], console: Console) -> None:
+def show(report: Entry, console: Console) -> None:
     for device in report["devices"]:
         for part in _device(device):
             console.print(part)
@@ -104,7 +107,7 @@ def show(report: dict[str, Any], console: Console) -> None:
     )
 
 
-def as_text(report: dict[str, Any]) -> str:
+def as_text(report: Entry) -> str:
     text = io.StringIO()
     show(report, Console(file=text, width=100))
     return text.getvalue()

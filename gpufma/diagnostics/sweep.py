@@ -2,137 +2,119 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-import gpufma
-from gpufma.core import cases
-from gpufma.core.types import FORMATS, ROUNDINGS, Format, format_of
-from gpufma.placement.device import Device
+from gpufma.array import operations, reductions
+from gpufma.array.casting import astype
+from gpufma.array.hints import NDArray
+from gpufma.array.kernel import BuiltIn
+from gpufma.array.operands import from_host
+from gpufma.backends.reference.backend import ReferenceBackend
+from gpufma.backends.wgpu.codegen.plans import fusable_formats
+from gpufma.core.binary import Bits
+from gpufma.core.rounding import ROUNDINGS, RoundingName
+from gpufma.core.types import FORMATS, Format
+from gpufma.diagnostics import workloads
+from gpufma.diagnostics.tally import Tally
+from gpufma.ir.tracing import program_of
+from gpufma.ir.trees import leaves
+from gpufma.ir.values import active
+from gpufma.ops import OPERATIONS
+from gpufma.ops.arithmetic import ADD, CONVERT, FMA
+from gpufma.ops.record import Operation
+from gpufma.placement.device import Device, on_host, wgpu_backend
+from gpufma.placement.selection import get_device
 
-_ARITY = {
-    **dict.fromkeys(("fma", "fma_relu"), 3),
-    **dict.fromkeys(("sqrt", "abs", "negative", "floor", "rint", "isnan", "isfinite"), 1),
-}
-_IN_HARDWARE = ("fma", "fma_relu", "add", "subtract", "multiply")
-_EXACT = (
-    "abs", "negative", "floor", "rint", "isnan", "isfinite", "copysign", "fmin", "fmax", "less",
-    "less_equal", "greater", "greater_equal", "equal", "not_equal",
-)  # fmt: skip
+_BATCH = 1 << 18
+_PACKET_BYTES = 16
+_REFERENCE = on_host(ReferenceBackend(integers_only=True))
 
 
 class Check(NamedTuple):
     name: str
-    function: Callable[..., Any]  # of the first `arity` rows of the cases, and `device=`
-    arity: int
+    function: Callable[..., object]  # of the operands, and `device=`
+    like: Operation  # whose hard operands it takes
     device: Device
     elementwise: bool = True
 
 
-def _variants(device: Any, fmt: Format) -> list[Device]:
+def _variants(device: Device, fmt: Format) -> list[Device]:
     """The one that was asked for, or else each that passes its canaries."""
-    if device.kind == "host" or device.variant != "auto":
+    backend = wgpu_backend(device)
+    if backend is None or device.variant != "auto":
         return [device]
-    return [gpufma.get_device(device, variant=name) for name in device.passing_variants(fmt)]
+    return [get_device(device, variant=name) for name in backend.passing_variants(fmt)]
 
 
-def _where(a: Any, b: Any, c: Any) -> Any:
-    return gpufma.where(a < b, b, c)
+def _converted(x: NDArray, dtype: str, rounding: RoundingName, device: Device) -> object:
+    return astype(x, dtype, rounding=rounding, device=device)
 
 
-def _by_rows(name: str, *operands: Any, device: Device) -> Any:
-    return getattr(gpufma, name)(np.stack(operands, axis=1), axis=1, device=device)
+def _functions(op: Operation) -> dict[str, Callable[..., object]]:
+    """The ways to call an operation, by their names in the report."""
+    if op is CONVERT:
+        return {f"astype {target}": partial(_converted, dtype=target) for target in FORMATS}
+    if op.public:
+        return {op.name: getattr(operations, op.name)}
+    return {op.name: BuiltIn(lambda *operands: active().apply(op, operands))}
 
 
-def _fma_as_dot(a: Any, b: Any, c: Any, device: Device) -> Any:
-    return gpufma.vecdot(a[:, np.newaxis], b[:, np.newaxis], add=c, device=device)
-
-
-def _long_sum(a: Any, device: Device) -> Any:
-    """Of the finite cases, with the larger half cancelled again."""
-    terms = a[gpufma.isfinite(a, device="host")]
-    terms = terms[np.argsort(np.abs(terms).view(f"u{a.itemsize}"))]
-    return gpufma.sum(np.hstack([terms, -terms[len(terms) // 2 :]]), keepdims=True, device=device)
-
-
-def _below_powers_of_two(a: Any, b: Any, device: Device) -> Any:
-    fmt = format_of(a.dtype)
-    terms = cases.below_powers_of_two(fmt, a.view(fmt.bits), b.view(fmt.bits))
-    return gpufma.sum(terms.view(a.dtype), axis=0, device=device)
-
-
-def _square(a: Any) -> Any:
-    side = min(math.isqrt(len(a)), 32)
-    return a[: side * side].reshape(side, side)
-
-
-def _transposed(a: Any, device: Device) -> Any:
-    """Through the copy shader, and an operand that is broadcast."""
-    square = gpufma.asarray(_square(a), device=device)
-    return np.asarray(gpufma.copysign(square.T, square[::-1, :1])).ravel()
-
-
-def _matmul(a: Any, b: Any, device: Device) -> Any:
-    return gpufma.matmul(_square(a), _square(b), device=device).ravel()
-
-
-def _chain(a: Any, b: Any, length: int) -> Any:
-    total = a
-    for k in range(length):
-        total = gpufma.fma(total, -0.75, b) if k % 2 else gpufma.fmax(total, a)
-    return total
-
-
-_long_kernel = gpufma.kernel(partial(_chain, length=400))
-_long_loop = gpufma.kernel(lambda a, b: gpufma.loop(2000, lambda i, s: _chain(s, b, 2), a))
-
-
-def _on_a_few(kernel: Callable[..., Any], a: Any, b: Any, device: Device) -> Any:
-    return kernel(a[:64], b[:64], device=device)
+def _of_operations(device: Device, fmt: Format) -> Iterator[Check]:
+    variants = _variants(device, fmt)
+    for op in OPERATIONS.values():
+        has_variants = fusable_formats(program_of(op, op.operand_types(fmt)))
+        for name, function in _functions(op).items():
+            for place in variants if has_variants else [device]:
+                if not op.rounded:
+                    yield Check(name, function, op, place)
+                for mode in ROUNDINGS if op.rounded else ():
+                    yield Check(f"{name} {mode}", partial(function, rounding=mode), op, place)
 
 
 def checks(device: Device, fmt: Format) -> Iterator[Check]:
-    places = _variants(device, fmt)
-    for mode in ROUNDINGS:
-        for op in (*_IN_HARDWARE, "divide", "sqrt"):
-            for place in places if op in _IN_HARDWARE else [device]:
-                yield Check(
-                    f"{op} {mode}",
-                    partial(getattr(gpufma, op), rounding=mode),
-                    _ARITY.get(op, 2),
-                    place,
-                )
-        for target in FORMATS:
-            convert = partial(
-                lambda x, dtype, **options: gpufma.astype(x, dtype, **options),
-                dtype=target,
-                rounding=mode,
-            )
-            yield Check(f"astype {target} {mode}", convert, 1, device)
-    for op in ("two_prod", "two_sum", "fast_two_sum"):
-        yield from (Check(op, getattr(gpufma, op), 2, place) for place in places)
-    yield from (Check(op, getattr(gpufma, op), _ARITY.get(op, 2), device) for op in _EXACT)
-    yield Check("where", gpufma.kernel(_where), 3, device)
-    yield Check(
-        "polyval",
-        lambda x, device: gpufma.polyval(np.ones(4, x.dtype), x, device=device),
-        1,
-        device,
-    )
-    if device.kind != "host":  # whose reductions are the reference
-        yield from (
-            Check(op, partial(_by_rows, op), 3, device)
-            for op in ("sum", "max", "min", "any", "all")
-        )
-        yield Check("vecdot", _fma_as_dot, 3, device)
-        yield Check("sum below a power of two", _below_powers_of_two, 2, device)
-        whole = partial(Check, device=device, elementwise=False)
-        yield whole("long sum", _long_sum, 1)
-        yield whole("matmul", _matmul, 2)
-        yield whole("indexing", _transposed, 1)
-        yield whole("long kernel", partial(_on_a_few, _long_kernel), 2)
-        yield whole("long loop", partial(_on_a_few, _long_loop), 2)
+    yield from _of_operations(device, fmt)
+    each, whole = partial(Check, device=device), partial(Check, device=device, elementwise=False)
+    yield each("polyval", workloads.polynomial, CONVERT)
+    if device.kind == "host":  # whose reductions are the reference
+        return
+    for name in ("sum", "max", "min", "any", "all"):
+        yield each(name, partial(workloads.by_rows, getattr(reductions, name)), FMA)
+    yield each("vecdot", workloads.fma_as_dot, FMA)
+    yield each("sum below a power of two", workloads.below_powers_of_two, ADD)
+    yield whole("long sum", workloads.long_sum, CONVERT)
+    yield whole("matmul", workloads.matrix_product, ADD)
+    yield whole("indexing", workloads.transposed, CONVERT)
+    yield whole("long kernel", workloads.long_kernel, ADD)
+    yield whole("long loop", workloads.long_loop, ADD)
+
+
+def _compare(tally: Tally, check: Check, fmt: Format, rows: Sequence[Bits]) -> None:
+    operands = [row.view(t.dtype) for row, t in zip(rows, check.like.operand_types(fmt))]
+    variant = check.device.variant
+    expected = check.function(*operands, device=_REFERENCE)
+    # A guard speaks for a whole packet, so there each case fills one, and the lanes take turns.
+    guarded = check.elementwise and variant in ("native", "widened")
+    copies = _PACKET_BYTES // fmt.itemsize if guarded else 1
+    actual = check.function(*(np.repeat(x, copies) for x in operands), device=check.device)
+    name = f"{fmt} {check.name}" + f", {variant}" * (variant != "auto")
+    for got, wanted in zip(leaves(actual), leaves(expected)):
+        places = np.arange(len(wanted))
+        lanes = got[places * copies + places % copies]
+        tally.compare(name, rows, from_host(lanes)[0], from_host(wanted)[0])
+
+
+def run(tally: Tally, fmt: Format, chosen: Sequence[Check], count: int, seed: int) -> Iterator[int]:
+    """Runs each check on `count` cases. After each step, it yields how many cases that took."""
+    for batch, start in enumerate(range(0, count, _BATCH)):
+        size = min(_BATCH, count - start)
+        known: dict[object, list[Bits]] = {}  # making cases takes longer than most checks
+        for check in chosen:
+            key = (check.like.cases, *check.like.operand_types(fmt))
+            if key not in known:
+                known[key] = check.like.hard_operands(fmt, size, seed + (batch << 32))
+            _compare(tally, check, fmt, known[key])
+            yield size

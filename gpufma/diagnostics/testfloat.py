@@ -1,4 +1,4 @@
-"""Reads the text that Berkeley TestFloat's `testfloat_gen` writes."""
+"""Reads and checks the cases that Berkeley TestFloat's `testfloat_gen` writes."""
 
 from __future__ import annotations
 
@@ -9,22 +9,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpufma.array import operations
+from gpufma.array.casting import astype
+from gpufma.array.operands import from_host
 from gpufma.backends.reference import exact
-from gpufma.core.types import FORMATS, MASK, Bits, Format, Type
+from gpufma.core.binary import Bits
+from gpufma.core.rounding import RoundingName
+from gpufma.core.types import FORMATS, MASK, Format, Type
+from gpufma.diagnostics.tally import Tally
+from gpufma.ops.arithmetic import ADD, CONVERT, DIVIDE, FMA, MULTIPLY, SQRT, SUBTRACT
+from gpufma.ops.comparisons import EQUAL, LESS, LESS_EQUAL
+from gpufma.ops.record import Operation
+from gpufma.placement.device import Device
 
 _BATCH = 1 << 16
 _FORMATS = {fmt.suffix: fmt for fmt in FORMATS.values()}
-# TestFloat's names, with ours and the number of operands.
+# By TestFloat's names.
 _OPERATIONS = {
-    "mulAdd": ("fma", 3), "add": ("add", 2), "sub": ("subtract", 2), "mul": ("multiply", 2),
-    "div": ("divide", 2), "sqrt": ("sqrt", 1), "eq": ("equal", 2), "le": ("less_equal", 2),
-    "lt": ("less", 2), **{f"to_{suffix}": ("astype", 1) for suffix in _FORMATS},
+    "mulAdd": FMA, "add": ADD, "sub": SUBTRACT, "mul": MULTIPLY, "div": DIVIDE, "sqrt": SQRT,
+    "eq": EQUAL, "le": LESS_EQUAL, "lt": LESS, **{f"to_{suffix}": CONVERT for suffix in _FORMATS},
 }  # fmt: skip
 
 
 class Function(NamedTuple):
-    op: str
-    arity: int
+    op: Operation
     source: Format
     result: Type
 
@@ -43,12 +51,10 @@ def function_named(name: str) -> Function:
             f"unknown function {name!r}; give one of {', '.join(_FORMATS)}, then _, then one of "
             + ", ".join(_OPERATIONS)
         )
-    result: Type = _FORMATS.get(operation.removeprefix("to_"), _FORMATS[suffix])
-    return Function(
-        *_OPERATIONS[operation],
-        _FORMATS[suffix],
-        MASK if operation in ("eq", "le", "lt") else result,
-    )
+    op, source = _OPERATIONS[operation], _FORMATS[suffix]
+    if op is CONVERT:
+        return Function(op, source, _FORMATS[operation.removeprefix("to_")])
+    return Function(op, source, op.rule(op.operand_types(source)).result)
 
 
 def _guessed(number: int, line: str, fmt: Format | None) -> Function:
@@ -71,9 +77,8 @@ def read(text: Iterable[str], function: Function | None, fmt: Format | None) -> 
         raise ValueError("the input holds no test case, so nothing was verified")
     function = function or _guessed(*batch[0], fmt)
     result = function.result
-    digits = [2 * function.source.itemsize] * function.arity + [
-        1 if result is MASK else 2 * result.itemsize
-    ]
+    digits = [2 * function.source.itemsize for _ in function.op.parameters]
+    digits.append(1 if result is MASK else 2 * result.itemsize)
     pattern = re.compile(
         r"\s+".join(f"([0-9a-fA-F]{{{n}}})" for n in digits) + r"\s+[0-9a-fA-F]{2}"
     )
@@ -95,3 +100,17 @@ def read(text: Iterable[str], function: Function | None, fmt: Format | None) -> 
             function, tuple(n for n, _ in batch), table[:-1].astype(function.source.bits), expected
         )
         batch = list(itertools.islice(lines, _BATCH))
+
+
+def check(tally: Tally, batch: Batch, device: Device, rounding: RoundingName) -> None:
+    (op, source, result), operands = (
+        batch.function,
+        batch.operands.view(batch.function.source.dtype),
+    )
+    if op is CONVERT:
+        name, actual = "astype", astype(operands[0], result.dtype, rounding=rounding, device=device)
+    else:
+        options = {"rounding": rounding} if op.rounded else {}
+        name, actual = op.name, getattr(operations, op.name)(*operands, **options, device=device)
+    got, label = from_host(actual)[0], f"{source} {name} {rounding}"
+    tally.compare(label, list(batch.operands), got, batch.expected, batch.lines)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import vulkan as vk
 
 from gpufma.backends.wgpu.runtime.adapters import quiet_drivers
-from gpufma.core.types import Bits
+from gpufma.core.binary import Bits
+
+# One of Vulkan's objects.
+Handle: TypeAlias = object
 
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 
@@ -47,15 +50,15 @@ class _Session:
         cleanup.callback(vk.vkDestroyDevice, self.device, None)
         self._memory = vk.vkGetPhysicalDeviceMemoryProperties(physical)
 
-    def create(self, kind: str, **fields: Any) -> Any:
+    def create(self, kind: str, **fields: object) -> Handle:
         info = getattr(vk, f"Vk{kind}CreateInfo")(**fields)
         return self.own(kind, getattr(vk, f"vkCreate{kind}")(self.device, info, None))
 
-    def own(self, kind: str, handle: Any) -> Any:
+    def own(self, kind: str, handle: Handle) -> Handle:
         self._cleanup.callback(getattr(vk, f"vkDestroy{kind}"), self.device, handle, None)
         return handle
 
-    def buffer(self, array: Bits) -> tuple[Any, Bits]:
+    def buffer(self, array: Bits) -> tuple[Handle, Bits]:
         """A buffer that holds `array`, and its mapped memory."""
         usage = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
         buffer = self.create("Buffer", size=array.nbytes + 15 & ~15, usage=usage)
@@ -74,7 +77,7 @@ class _Session:
         mapped[...] = array.reshape(-1)
         return buffer, mapped
 
-    def descriptors(self, buffers: Sequence[Any]) -> tuple[Any, Any]:
+    def descriptors(self, buffers: Sequence[Handle]) -> tuple[Handle, Handle]:
         """The layout and the set: a uniform buffer, then storage buffers."""
         kinds = [vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER] + [vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER] * (
             len(buffers) - 1
@@ -103,7 +106,9 @@ class _Session:
             vk.vkUpdateDescriptorSets(self.device, 1, [write], 0, None)
         return layout, descriptors
 
-    def dispatch(self, pipeline: Any, layout: Any, descriptors: Any, workgroups: int) -> None:
+    def dispatch(
+        self, pipeline: Handle, layout: Handle, descriptors: Handle, workgroups: int
+    ) -> None:
         pool = self.create("CommandPool", queueFamilyIndex=self.family)
         info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
         commands = vk.vkAllocateCommandBuffers(self.device, info)[0]
@@ -139,8 +144,6 @@ def run(device_name: str, module: bytes, arrays: Sequence[Bits], count: int) -> 
             stage=vk.VK_SHADER_STAGE_COMPUTE_BIT, module=shader, pName=entry_point
         )
         info = vk.VkComputePipelineCreateInfo(stage=stage, layout=layout)
-        pipeline = vk.vkCreateComputePipelines(session.device, vk.VK_NULL_HANDLE, 1, [info], None)[
-            0
-        ]
-        session.dispatch(session.own("Pipeline", pipeline), layout, descriptors, -(-count // 64))
+        made = vk.vkCreateComputePipelines(session.device, vk.VK_NULL_HANDLE, 1, [info], None)
+        session.dispatch(session.own("Pipeline", made[0]), layout, descriptors, -(-count // 64))
         return [memory.reshape(array.shape).copy() for memory, array in zip(mapped[1:], arrays)]

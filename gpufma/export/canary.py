@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpufma.backends.protocol import run
+from gpufma.backends.reference.backend import REFERENCE
 from gpufma.backends.wgpu.checks import formulas
 from gpufma.backends.wgpu.codegen.plans import Plans
 from gpufma.backends.wgpu.codegen.templates import render
-from gpufma.core import cases
-from gpufma.core.types import INDEX, MASK, Bits, Format, Type
+from gpufma.core.binary import Bits
+from gpufma.core.types import INDEX, MASK, Format, Type
 from gpufma.export.functions import Functions
 from gpufma.export.signatures import trace_for_export
+from gpufma.ir.jobs import Map
+from gpufma.ir.program import Loop
 from gpufma.ir.slicing import loop_counts, nest_of
-from gpufma.placement.device import HOST
 
 _ORDINARY, _HARD = 10, 20
 # Of the loops in one call. All calls together must stay within Mesa's 65,535.
@@ -31,27 +34,24 @@ class _Check(NamedTuple):
 
 def _inputs(functions: Functions, operands: Sequence[Bits]) -> list[Bits]:
     """Of the program. The host takes one count for all elements."""
-    exported = functions.exported
+    types = functions.exported.program.input_types
     inputs = [
-        np.array(bits, node.type.bits) if position is None else operands[position]
-        for (position, bits), node in zip(exported.sources, exported.program.inputs)
+        np.array(bits, element.bits) if position is None else operands[position]
+        for (position, bits), element in zip(functions.exported.sources, types)
     ]
-    return [
-        x.ravel()[:1].reshape(()) if node.type is INDEX else x
-        for x, node in zip(inputs, exported.program.inputs)
-    ]
+    return [x.ravel()[:1].reshape(()) if t is INDEX else x for x, t in zip(inputs, types)]
 
 
 def _is_short(functions: Functions, operands: Sequence[Bits]) -> bool:
     program = functions.exported.program
-    iterations = nest_of(program, [node.op == "end" for node in program.nodes])
+    iterations = nest_of(program, lambda statement: isinstance(statement, Loop))
     return iterations.total(loop_counts(program, _inputs(functions, operands))) <= _ITERATIONS
 
 
 def _check(functions: Functions, operands: Sequence[Bits]) -> _Check:
     count = len(operands[0]) if operands else 1
     results = [np.empty(count, element.bits) for element in functions.result.types]
-    HOST.run(functions.exported.program, _inputs(functions, operands), results)
+    run(REFERENCE, Map(functions.exported.program), _inputs(functions, operands), results)
     places = itertools.count()
 
     def read(element: Type) -> str:
@@ -76,13 +76,9 @@ def _check(functions: Functions, operands: Sequence[Bits]) -> _Check:
 
 
 def _operand(element: Type, position: int) -> Bits:
-    if isinstance(element, Format):
-        seed, row = divmod(position, 3)
-        rows = cases.ordinary(element, _ORDINARY, seed), cases.hard(element, _HARD, seed)
-        return np.hstack(rows)[row]
-    if element is INDEX:
-        return np.full(_ORDINARY + _HARD, 2, INDEX.bits)
-    return np.random.default_rng(position).random(_ORDINARY + _HARD) < 0.5
+    seed, row = divmod(position, 3)
+    rows = element.ordinary_cases(_ORDINARY, seed), element.hard_cases(_HARD, seed)
+    return np.hstack(rows)[row]
 
 
 def _telling_operands(fmt: Format) -> list[Bits]:

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import itertools
+from typing import NamedTuple
 
 from gpufma.backends.wgpu.codegen.templates import render
 from gpufma.core.types import INDEX, MASK, Type
 from gpufma.export.include import Include, comment
 
 
-class Array(NamedTuple):
+class Buffer(NamedTuple):
     name: str
     binding: int
     type: Type
-    writable: bool
+
+
+class EntryPoint(NamedTuple):
+    name: str
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    call: str  # on x0, x1 and so on, which hold an element of each input
+    results: list[str]  # for each output, its part of the call's `result`
 
 
 class ComputeShader(NamedTuple):
@@ -22,15 +30,15 @@ class ComputeShader(NamedTuple):
 
 
 def _shader(
-    include: Include, entries: list[dict[str, Any]], prefix: str, notes: list[str]
+    include: Include, entries: list[EntryPoint], prefix: str, notes: list[str]
 ) -> ComputeShader:
     layout = ["  0  uniform: u32 zero, which must be 0, then u32 count, the number of elements"]
     for entry in entries:
-        for array in entry["arrays"]:
-            element = {MASK: "bool, one byte each", INDEX: "u32"}.get(array.type, array.type)
-            access = "read_write" if array.writable else "read"
-            layout.append(f"{array.binding:3}  storage, {access}: {array.name}, {element}")
-    names = ", ".join(entry["name"] for entry in entries)
+        for access, buffers in (("read", entry.inputs), ("read_write", entry.outputs)):
+            for name, binding, element in buffers:
+                held = {MASK: "bool, one byte each", INDEX: "u32"}.get(element, element)
+                layout.append(f"{binding:3}  storage, {access}: {name}, {held}")
+    names = ", ".join(entry.name for entry in entries)
     usage = (
         f"Entry point: {names}. Dispatch ceil(count / 64) workgroups. Arrays are packed, and "
         "padded to a multiple of 4 bytes. Bindings, in group 0:"
@@ -41,36 +49,24 @@ def _shader(
 
 def compute_shader(include: Include, prefix: str) -> ComputeShader:
     """One entry point for each function; a single one is named `main`."""
-    entries: list[dict[str, Any]] = []
-    binding = 1
+    entries, bindings = [], itertools.count(1)
+
+    def buffers(stem: str, types: list[Type]) -> list[Buffer]:
+        return [Buffer(f"{stem}{k}", next(bindings), element) for k, element in enumerate(types)]
+
     for functions in include.functions:
-        several = len(include.functions) > 1
-        stem = f"{functions.exported.name}_" * several
-        inputs = functions.operand_types
-        arrays = []
-        for kind, types in (("input", inputs), ("output", functions.result.types)):
-            for k, element in enumerate(types):
-                arrays.append(Array(f"{stem}{kind}{k}", binding, element, kind == "output"))
-                binding += 1
-        entries.append(
-            {
-                "name": f"{stem}main",
-                "arrays": arrays,
-                "call": functions.call([f"x{k}" for k in range(len(inputs))]),
-                "results": functions.result.parts("result"),
-            }
-        )
+        stem = f"{functions.exported.name}_" if len(include.functions) > 1 else ""
+        inputs = buffers(f"{stem}input", functions.operand_types)
+        outputs = buffers(f"{stem}output", functions.result.types)
+        call = functions.call([f"x{k}" for k in range(len(inputs))])
+        results = functions.result.parts("result")
+        entries.append(EntryPoint(f"{stem}main", inputs, outputs, call, results))
     return _shader(include, entries, prefix, include.header)
 
 
 def canary_shader(include: Include, prefix: str) -> ComputeShader:
-    arrays = [Array("verdict", 1, INDEX, True)]
-    entry = {
-        "name": "main",
-        "arrays": arrays,
-        "call": f"u32({prefix}_canary())",
-        "results": ["result"],
-    }
+    verdict = Buffer("verdict", 1, INDEX)
+    entry = EntryPoint("main", [], [verdict], f"u32({prefix}_canary())", ["result"])
     note = (
         "Run this with count 1. It writes 1 if the hardware module is right on the device, else 0."
     )

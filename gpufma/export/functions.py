@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from gpufma.backends.wgpu.codegen.inline import inline
 from gpufma.backends.wgpu.codegen.operations import constant, value_type
-from gpufma.backends.wgpu.codegen.plans import Plans, careful_plans, variant_of
+from gpufma.backends.wgpu.codegen.plans import Plans, careful_plans, hardware_formats
 from gpufma.core.types import FLOAT32, Format, Type
 from gpufma.export.signatures import Exported
-from gpufma.ir.structure import leaves
+from gpufma.ir.trees import leaves
 
 Spelling = Callable[[Type], str]
 
@@ -18,7 +17,7 @@ Spelling = Callable[[Type], str]
 class Group:
     """Values that travel as one: a vector or array if their types are alike, else a struct."""
 
-    def __init__(self, tree: Any, spell: Spelling = value_type, struct: str = "") -> None:
+    def __init__(self, tree: object, spell: Spelling = value_type, struct: str = "") -> None:
         self.types: list[Type] = leaves(tree)
         self._members = [spell(element) for element in self.types]
         first, count = self._members[0], len(self._members)
@@ -114,8 +113,7 @@ class Functions:
     def bits_form(self, plans: Plans) -> Iterator[str]:
         yield from self.result.declaration()
         lines, returning = self._body(plans)
-        nodes = self.exported.program.nodes
-        if any(variant_of(node, plans) != "emulated" and plans[node.type].guards for node in nodes):  # type: ignore[index]
+        if any(plans[fmt].guards for fmt in hardware_formats(self.exported.program, plans)):
             careful, returning_careful = self._body(careful_plans(plans))
             name = f"{self.bits_name}_careful"
             yield _function(name, self.parameters, self.result, [*careful, returning_careful])

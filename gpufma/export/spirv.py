@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 _MAGIC = 0x07230203
 _HEADER_WORDS = 5
-_EXT_INST_IMPORT, _EXT_INST, _ENTRY_POINT, _FUNCTION, _FUNCTION_END, _FUNCTION_CALL = (
-    11,
-    12,
-    15,
-    54,
-    56,
-    57,
-)
+_EXT_INST_IMPORT, _EXT_INST, _ENTRY_POINT = 11, 12, 15
+_FUNCTION, _FUNCTION_END, _FUNCTION_CALL = 54, 56, 57
 _DECORATE, _GROUP_DECORATE, _EXECUTION_MODE_ID = 71, 74, 331
 _NO_CONTRACTION, _GLSL_FMA, _FAST_MATH_DEFAULT = 42, 50, 6028
 # OpFNegate, OpFAdd, OpFSub, OpFMul, OpFDiv, OpFRem to OpDot, and OpFmaKHR.
@@ -36,7 +28,7 @@ _OPERANDS = {
 Instruction = tuple[int, list[int]]  # the opcode and its operands
 
 
-def _parse(module: bytes) -> tuple[np.dtype[Any], list[Instruction]]:
+def _parse(module: bytes) -> tuple[str, list[Instruction]]:
     order = {_MAGIC.to_bytes(4, "little"): "<u4", _MAGIC.to_bytes(4, "big"): ">u4"}.get(module[:4])
     if order is None:
         raise ValueError("this is not a SPIR-V module: it does not start with the magic number")
@@ -51,7 +43,7 @@ def _parse(module: bytes) -> tuple[np.dtype[Any], list[Instruction]]:
     complete = position * 4 == len(module) and instructions and instructions[-1][0] == _FUNCTION_END
     if not complete or not _defines_what_it_calls(instructions):
         raise ValueError(f"this SPIR-V module is truncated after {len(module)} bytes")
-    return np.dtype(order), instructions
+    return order, instructions
 
 
 def _defines_what_it_calls(instructions: list[Instruction]) -> bool:
@@ -60,7 +52,7 @@ def _defines_what_it_calls(instructions: list[Instruction]) -> bool:
     return called <= {operands[1] for opcode, operands in instructions if opcode == _FUNCTION}
 
 
-def _assemble(original: bytes, dtype: np.dtype[Any], instructions: list[Instruction]) -> bytes:
+def _assemble(original: bytes, dtype: str, instructions: list[Instruction]) -> bytes:
     words = [
         w
         for opcode, operands in instructions

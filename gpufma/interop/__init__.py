@@ -1,1 +1,9 @@
-"""JAX, Dask, DLPack and pytest."""
+"""Other libraries' arrays and tools. Importing this only registers them with the front end."""
+
+from functools import partial
+from pkgutil import resolve_name
+
+from gpufma.array import plugins
+
+plugins.LAZY_ARRAYS.load = partial(resolve_name, "gpufma.interop.dask")
+plugins.DLPACK.load = partial(resolve_name, "gpufma.interop.dlpack")

@@ -7,32 +7,39 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
+import numpy.typing as npt
 from dask.core import flatten
 
-from gpufma.array import call, reducing
-from gpufma.array.axes import Contraction, aligned
-from gpufma.array.call import DeviceSpec, Operands
-from gpufma.array.operands import from_host
-from gpufma.array.operations import astype
+from gpufma.array import call, feeding
+from gpufma.array.axes import Pairing, aligned
+from gpufma.array.casting import astype
+from gpufma.array.operands import Operands, from_host
 from gpufma.array.reducing import Word
 from gpufma.backends.reference.rounding import round_partial
-from gpufma.core.types import Format, Shape, Type, promote
-from gpufma.ir.jobs import Extreme, Partial, Sum, merged
-from gpufma.ir.structure import leaves, rebuild
-from gpufma.ir.tracing import Table, Traced
+from gpufma.core.binary import Bits
+from gpufma.core.blocks import Shape
+from gpufma.core.types import Format, Type, widens
+from gpufma.ir.feeds import Traced
+from gpufma.ir.jobs import Extreme, Sum
+from gpufma.ir.partials import Partial, merged
+from gpufma.ir.program import identity
+from gpufma.ir.tracing import Table
+from gpufma.ir.trees import leaves, rebuild
+from gpufma.placement import routing
+from gpufma.placement.device import Device
+from gpufma.placement.selection import DeviceSpec, get_device
 
 
-def _as_declared(block: Any, element: Type) -> Any:
+def _as_declared(block: Bits, element: Type) -> Bits:
     """Dask does not check that a block has its array's dtype, and bits are read by that."""
     found = from_host(block)[1]
     if found is element:
         return block
-    formats = [t for t in (found, element) if isinstance(t, Format)]
-    if len(formats) < 2 or promote(formats) is not element:
+    if not widens(found, element):
         raise TypeError(
             f"a block of this Dask array holds {found.dtype}, but the array is declared as "
             f"{element.dtype}; declare the dtype that its blocks have"
@@ -40,7 +47,7 @@ def _as_declared(block: Any, element: Type) -> Any:
     return astype(block, element.dtype, device="host")
 
 
-def _floats(value: Any, element: Type) -> Any:
+def _floats(value: object, element: Type) -> da.Array | Bits:
     """An operand in its own dtype again."""
     if isinstance(value, da.Array):
         return value.map_blocks(_as_declared, element, meta=_meta(value.ndim, value.dtype))
@@ -49,7 +56,7 @@ def _floats(value: Any, element: Type) -> Any:
     return value.view(element.dtype if value.dtype.isnative else element.dtype.newbyteorder())
 
 
-def _meta(ndim: int, dtype: Any) -> Any:
+def _meta(ndim: int, dtype: npt.DTypeLike) -> Bits:
     return np.empty((0,) * ndim, dtype)
 
 
@@ -57,25 +64,25 @@ class _Call(NamedTuple):
     """What a worker needs: the traced program travels, so the function need not."""
 
     traced: Traced
-    arguments: list[Any]  # with None for each one that comes in blocks
+    arguments: list[object]  # with None for each one that comes in blocks
     spec: DeviceSpec
 
-    def run(self, *parts: Any) -> tuple[Any, ...]:
+    def run(self, *parts: Bits) -> object:
         remaining = iter(parts)
         arguments = [next(remaining) if x is None else x for x in self.arguments]
         return call.run(self.traced, Operands(arguments), None, self.spec)
 
 
-def _refuse_out(out: Any) -> None:
+def _refuse_out(out: object) -> None:
     if out is not None:
         raise TypeError("a call on Dask arrays is lazy, so it takes no out=; use the result")
 
 
-def _leaves_of(function: Callable[[Any], Any], block: Any) -> tuple[Any, ...]:
+def _leaves_of(function: Callable[[Bits], object], block: Bits) -> tuple[object, ...]:
     return tuple(leaves(function(block)))
 
 
-def _apart(together: Any, types: Any) -> Any:
+def _apart(together: da.Array, types: object) -> object:
     """From blocks that are tuples of arrays, a tree of Dask arrays like `types`."""
     results = (
         together.map_blocks(operator.itemgetter(k), meta=_meta(together.ndim, element.dtype))
@@ -84,15 +91,17 @@ def _apart(together: Any, types: Any) -> Any:
     return rebuild(types, results)
 
 
-def by_blocks(function: Callable[[Any], Any], x: Any, types: Any, out: Any) -> Any:
+def by_blocks(
+    function: Callable[[Bits], object], x: da.Array, types: object, out: object
+) -> object:
     """An elementwise `function` of each block, whose results are a tree like `types`."""
     _refuse_out(out)
     return _apart(x.map_blocks(partial(_leaves_of, function), meta=_meta(x.ndim, object)), types)
 
 
-def elementwise(traced: Traced, operands: Operands, out: Any, spec: DeviceSpec) -> Any:
+def elementwise(traced: Traced, operands: Operands, out: object, spec: DeviceSpec) -> object:
     _refuse_out(out)
-    call.feed(traced, operands.values)  # so that a bad scalar is refused now
+    feeding.feed(traced, operands.values)  # so that a bad scalar is refused now
     arrays, arguments = [], []
     for value, kind in zip(operands.values, operands.kinds):
         if isinstance(kind, Type):
@@ -116,28 +125,32 @@ class _Sums:
     shape: Shape
 
 
-def _block_sums(job: Sum, kept: int, spec: DeviceSpec, *parts: Any) -> _Sums:
+def _block_sums(job: Sum, kept: int, spec: DeviceSpec, *parts: Bits) -> _Sums:
     shape = parts[0].shape
     if not math.prod(shape):
         return _Sums(Partial.zero(math.prod(shape[:kept])), shape[:kept])
     views = [from_host(part)[0] for part in parts]
-    found = reducing.on_numpy(
-        job, views, kept, spec, lambda device: device.partial_sums(job, views, kept)
+
+    def work(device: Device) -> Partial:
+        return device._backend.partial_sums(job, views, kept)
+
+    found = (
+        routing.routed(job, views, shape[:kept], work) if spec is None else work(get_device(spec))
     )
     return _Sums(found, shape[:kept])
 
 
-def _merge(blocks: Any, **_: Any) -> _Sums:
+def _merge(blocks: object, **_: object) -> _Sums:
     sums = list(flatten([blocks]))
     return _Sums(merged([each.partial for each in sums]).carried(), sums[0].shape)
 
 
-def _rounded(job: Sum, sums: _Sums, *addends: Any) -> Any:
+def _rounded(job: Sum, sums: _Sums, *addends: Bits) -> Bits:
     if not math.prod(sums.shape):
         return np.empty(sums.shape, job.result.dtype)
     blocks = [sums]
-    for addend, fmt in zip(addends, job.operands[job.varying :]):
-        alone = job._replace(operands=(fmt,), terms=((0,),), addends=0)
+    for addend, fmt in zip(addends, job.addends):
+        alone = Sum(identity(fmt), ((0,),), (), job.result, job.rounding)
         blocks.append(
             _block_sums(alone, len(sums.shape), "host", np.asarray(addend)[..., np.newaxis])
         )
@@ -145,9 +158,9 @@ def _rounded(job: Sum, sums: _Sums, *addends: Any) -> Any:
     return bits.view(job.result.dtype).reshape(sums.shape)[()]
 
 
-def _sum(job: Sum, arrays: Sequence[Any], kept: int, spec: DeviceSpec) -> Any:
+def _sum(job: Sum, arrays: Sequence[da.Array], kept: int, spec: DeviceSpec) -> da.Array:
     axes = tuple(range(arrays[0].ndim))
-    terms = job._replace(operands=job.operands[: job.varying], addends=0)
+    terms = dataclasses.replace(job, addends=())
     blocks = da.blockwise(
         partial(_block_sums, terms, kept, spec),
         axes,
@@ -171,27 +184,34 @@ def _sum(job: Sum, arrays: Sequence[Any], kept: int, spec: DeviceSpec) -> Any:
     return da.map_blocks(partial(_rounded, job), sums, *addends, meta=meta, dtype=meta.dtype)
 
 
-def _block_extreme(job: Extreme, spec: DeviceSpec, block: Any, axis: Shape, keepdims: bool) -> Any:
+def _block_extreme(
+    job: Extreme, spec: DeviceSpec, block: Bits, axis: Shape, keepdims: bool
+) -> Bits:
     rows, element = block.shape[: block.ndim - len(axis)], job.result
-    found = Contraction(block.shape, len(rows), [], rows + (1,) * len(axis) * keepdims)
-    if not found.length:  # an empty block must not decide
-        neutral = (
-            (-np.inf if job.greatest else np.inf)
-            if isinstance(element, Format)
-            else not job.greatest
+    # An empty block must not decide.
+    neutral = (
+        (-np.inf if job.greatest else np.inf) if isinstance(element, Format) else not job.greatest
+    )
+    result = np.full(rows, neutral, element.dtype)
+    if block.size:
+        operands, results = [from_host(block)[0]], [result.view(element.bits)]
+        call.prepare(None if spec is None else get_device(spec), job, operands, results)(
+            operands, results
         )
-        return np.full(found.result_shape, neutral, element.dtype)
-    word = Word(*from_host(block), tuple(range(block.ndim)))
-    return reducing.run(job._replace(operand=word.type), [word], found, spec, False)
+    return result.reshape(rows + (1,) * len(axis) * keepdims)[()]
 
 
 def reduction(
-    job: Sum | Extreme, words: Sequence[Word], found: Contraction, spec: DeviceSpec
-) -> Any:
+    job: Sum | Extreme,
+    words: Sequence[Word],
+    values: Sequence[object],
+    found: Pairing,
+    spec: DeviceSpec,
+) -> object:
     kept = found.kept
     arrays = [
         aligned(
-            da.asarray(_floats(word.value, word.type)),
+            da.asarray(_floats(values[k], word.type)),
             word.places,
             found.shape if k < job.varying else found.shape[:kept],
         )
@@ -200,7 +220,8 @@ def reduction(
     if isinstance(job, Sum):
         result = _sum(job, arrays, kept, spec)
     else:
-        fold, meta = partial(_block_extreme, job, spec), _meta(kept, job.result.dtype)
+        first, rest = (partial(_block_extreme, own, spec) for own in (job, job.of_results()))
+        meta = _meta(kept, job.result.dtype)
         axes = tuple(range(kept, len(found.shape)))
-        result = da.reduction(arrays[0], fold, fold, axis=axes, dtype=meta.dtype, meta=meta)
+        result = da.reduction(arrays[0], first, rest, axis=axes, dtype=meta.dtype, meta=meta)
     return result.reshape(found.result_shape)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gpufma.core.binary import Bits
 from gpufma.core.types import BFLOAT16, find_type
 
-CPU = 1
 _UINT, _BFLOAT = 1, 4
 # Where the tensor starts in each kind of capsule, and where its type code is in the tensor.
 _TENSOR_OFFSET = {b"dltensor": 0, b"dltensor_versioned": 32}
@@ -23,7 +23,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-def _type_code(capsule: Any) -> ctypes.c_uint8:
+def _type_code(capsule: object) -> ctypes.c_uint8:
     name = _capsule_name(capsule)
     return ctypes.c_uint8.from_address(
         _capsule_pointer(capsule, name) + _TENSOR_OFFSET[name] + _CODE_OFFSET
@@ -35,7 +35,7 @@ class _Relabelled:
         self._tensor = tensor
         self.was_bfloat16 = False
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> Any:
         capsule = self._tensor.__dlpack__(**options)
         code = _type_code(capsule)
         self.was_bfloat16 = code.value == _BFLOAT
@@ -44,7 +44,7 @@ class _Relabelled:
         return capsule
 
 
-def is_offered(value: Any) -> bool:
+def is_offered(value: object) -> bool:
     """Whether to read `value` this way. One with a NumPy dtype converts itself, from anywhere."""
     converts_itself = hasattr(value, "__array__") and isinstance(
         getattr(value, "dtype", None), np.dtype
@@ -52,7 +52,7 @@ def is_offered(value: Any) -> bool:
     return hasattr(value, "__dlpack__") and not converts_itself
 
 
-def receive(tensor: Any) -> Any:
+def receive(tensor: object) -> Bits:
     if hasattr(tensor, "resolve_neg"):  # PyTorch exports a lazily negated tensor without its sign
         tensor = tensor.resolve_neg()
     relabelled = _Relabelled(tensor)
@@ -66,7 +66,7 @@ def receive(tensor: Any) -> Any:
     return array.view(BFLOAT16.dtype) if relabelled.was_bfloat16 else array
 
 
-def send(array: Any, **options: Any) -> Any:
+def send(array: Bits, **options: Any) -> object:
     if find_type(array.dtype) is not BFLOAT16:
         return array.__dlpack__(**options)
     capsule = array.view(np.uint16).__dlpack__(**options)

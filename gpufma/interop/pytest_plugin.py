@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 import gpufma
 
 if TYPE_CHECKING:
+    import numpy.typing as npt
+
     from gpufma.placement.device import Device
 
 _NO_ADAPTER = "no wgpu adapter was found; `gpufma probe` says how to get one"
@@ -73,14 +75,15 @@ def gpufma_device(request: pytest.FixtureRequest) -> Device:
     return request.param
 
 
-def _why_not_native(device: Any, dtype: Any = "float32") -> str | None:
+def _why_not_native(device: Device, dtype: npt.DTypeLike = "float32") -> str | None:
     from gpufma.backends.wgpu.codegen.plans import variants_of
     from gpufma.core.types import format_of
+    from gpufma.placement.device import wgpu_backend
 
-    fmt = format_of(dtype)
-    if "native" not in variants_of(fmt):
+    fmt, backend = format_of(dtype), wgpu_backend(device)
+    if backend is None or "native" not in variants_of(fmt):
         return f"{fmt} has no native variant"
-    found = device.verdict(fmt, "native")
+    found = backend.verdict(fmt, "native")
     return None if found.plan else f"native {fmt} {found.reason} on {device.name}"
 
 

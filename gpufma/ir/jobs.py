@@ -1,111 +1,97 @@
-"""Reductions: what is summed or compared, and the exact partial sums that merge."""
+"""The kinds of job that a back end runs. Each holds an elementwise program.
+
+The operands of a reduction have the axes of its result, and then at least one more, which it
+reduces. They are not empty, and have one shape.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TypeAlias
 
-import numpy as np
-
-from gpufma.core.types import Bits, Format, Rounding, Type
-
-# What an accumulator knows besides its digits: the special terms, and the signs of all terms. A
-# special product with a low word means nothing beside an infinite one of the high words.
-NAN, PLUS_INFINITY, MINUS_INFINITY, PLUS, MINUS, LOW_SPECIAL = (1 << bit for bit in range(6))
-SPECIAL = NAN | PLUS_INFINITY | MINUS_INFINITY
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import Format, Type, require_format
+from gpufma.ir.program import Program, identity
 
 
-class Sum(NamedTuple):
-    """Each term multiplies one or two operands, which are named by position. The first is that of
-    the high words.
+@dataclass(frozen=True)
+class Map:
+    """The program, for each element.
 
-    Operands have the kept axes, then the reduced ones. The last `addends` operands have only the
-    kept axes, and count once.
+    Operands broadcast to the results, which have one shape and are not empty. A result may coincide
+    with an operand, but overlaps nothing else. A 0-d NumPy operand is a scalar.
     """
 
-    operands: tuple[Format, ...]
+    program: Program
+
+
+@dataclass(frozen=True)
+class Sum:
+    """The exact sum of terms, rounded once. The program has no loop and no table.
+
+    Each term multiplies one or two of the program's outputs, which are named by position. The first
+    is that of the high words. After the program's operands come the addends, which have only the
+    axes of the result, and count once.
+    """
+
+    program: Program
     terms: tuple[tuple[int, ...], ...]
-    addends: int
+    addends: tuple[Format, ...]
     result: Format
     rounding: Rounding
 
     @property
     def varying(self) -> int:
         """The number of operands that have the reduced axes."""
-        return len(self.operands) - self.addends
+        return len(self.program.inputs)
+
+    @property
+    def operands(self) -> tuple[Type, ...]:
+        return *self.program.input_types, *self.addends
+
+    @property
+    def factors(self) -> tuple[Format, ...]:
+        return tuple(map(require_format, self.program.output_types))
+
+    def plain(self) -> Sum:
+        """The same sum, without what a subclass says about the layout of its operands."""
+        return Sum(self.program, self.terms, self.addends, self.result, self.rounding)
 
 
-class Extreme(NamedTuple):
-    """The greatest or the least; NaN if there is one. For a mask as the result, any or all."""
+@dataclass(frozen=True)
+class Contraction(Sum):
+    """A sum of products over one axis, in which each operand is used many times.
 
-    operand: Type
-    result: Type
+    Its program is the identity. The result's last two axes are rows and columns: a term's first
+    factor is the same for all columns, and its second for all rows.
+    """
+
+
+@dataclass(frozen=True)
+class Extreme:
+    """The greatest or least of the program's one output, or NaN if there is one; of masks, any or
+    all. The program has one input, and no loop.
+    """
+
+    program: Program
     greatest: bool
-
-    def of_results(self) -> Extreme:
-        """The job that combines partial results."""
-        return self._replace(operand=self.result)
 
     @property
     def varying(self) -> int:
         return 1
 
+    @property
+    def operands(self) -> tuple[Type, ...]:
+        return self.program.input_types
 
-@dataclass
-class Partial:
-    """Exact sums, one for each column: of `digits[k] * 2**(32 * (base + k))`.
+    @property
+    def result(self) -> Type:
+        return self.program.output_types[0]
 
-    Digits are signed, and below 2**62 in magnitude.
-    """
-
-    base: int
-    digits: Bits
-    flags: Bits
-
-    @staticmethod
-    def zero(count: int) -> Partial:
-        return Partial(0, np.zeros((0, count), np.int64), np.zeros(count, np.uint8))
-
-    def of_low_words(self) -> Partial:
-        demoted = (self.flags & SPECIAL != 0) * np.uint8(LOW_SPECIAL)
-        return Partial(self.base, self.digits, self.flags & (PLUS | MINUS) | demoted)
-
-    def carried(self) -> Partial:
-        """The same sums in digits below 2**33, so that many more can be added."""
-        digits = np.zeros((len(self.digits) + 1, len(self.flags)), np.int64)
-        digits[1:] = self.digits + (1 << 31) >> 32
-        digits[:-1] += self.digits - (digits[1:] << 32)
-        return Partial(self.base, digits if digits[-1].any() else digits[:-1], self.flags)
-
-    def trimmed(self) -> Partial:
-        """Without the digits at either end that are zero in every sum."""
-        used = np.flatnonzero(self.digits.any(axis=1)).tolist() or [0]
-        return Partial(self.base + used[0], self.digits[used[0] : used[-1] + 1].copy(), self.flags)
-
-    def widened(self, base: int, top: int) -> Bits:
-        digits = np.zeros((top - base, len(self.flags)), np.int64)
-        if len(self.digits):
-            digits[self.base - base :][: len(self.digits)] = self.digits
-        return digits
+    def of_results(self) -> Extreme:
+        """The job that combines partial results."""
+        return Extreme(identity(self.result), self.greatest)
 
 
-def _extent(partials: list[Partial]) -> tuple[int, int]:
-    ends = [end for p in partials if len(p.digits) for end in (p.base, p.base + len(p.digits))]
-    return min(ends, default=0), max(ends, default=0)
-
-
-def merged(partials: list[Partial]) -> Partial:
-    """The sums of partials of one length, whose digits together stay below 2**62."""
-    base, top = _extent(partials)
-    total = Partial(base, partials[0].widened(base, top), partials[0].flags)
-    for partial in partials[1:]:
-        total.flags = total.flags | partial.flags
-        if len(partial.digits):
-            total.digits[partial.base - base :][: len(partial.digits)] += partial.digits
-    return total
-
-
-def concatenated(partials: list[Partial]) -> Partial:
-    base, top = _extent(partials)
-    digits = np.hstack([partial.widened(base, top) for partial in partials])
-    return Partial(base, digits, np.concatenate([partial.flags for partial in partials]))
+Reduction: TypeAlias = Sum | Extreme
+Job: TypeAlias = Map | Reduction

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
-from gpufma.core.types import INDEX
-from gpufma.ir.structure import Pair, children, in_order_of, leaves, rebuild, with_children
-from gpufma.ir.tracing import Trace, Value, current, is_integer, is_weak
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import INDEX, require_format
+from gpufma.ir.pairs import Pair, PairType
+from gpufma.ir.tracing import Trace
+from gpufma.ir.trees import children, in_order_of, leaves, rebuild, with_children
+from gpufma.ir.values import Value, current, is_integer, is_weak
 
 State = TypeVar("State")
 
 
-def loop(n: Any, body: Callable[[Any, State], State], state: State) -> State:
+def loop(n: SupportsIndex, body: Callable[[Any, State], State], state: State) -> State:
     """Return `state` after `state = body(i, state)` for `i` in `range(n)`.
 
     In a kernel the loop runs on the device. `n` is an integer that may differ between calls with
@@ -27,50 +30,62 @@ def loop(n: Any, body: Callable[[Any, State], State], state: State) -> State:
             state = body(i, state)
         return state
     count = trace.operand(n)
-    varies = isinstance(count, Value) and count.builder is trace.builder
-    if not is_integer(count) or (varies and trace.builder.nodes[count.node].op != "input"):
+    varies = (
+        isinstance(count, Value)
+        and count.builder is trace.builder
+        and count.number not in trace.builder.inputs
+    )
+    if varies or not is_integer(count):
         raise TypeError(
             "a loop's count must be a Python int, or computed from int arguments with + - *; to "
             "stop early for some elements, keep their state with gpufma.where"
         )
-    end = trace.node(count, INDEX)
+    end = trace.typed(count, INDEX).number
     state = rebuild(state, map(trace.operand, leaves(state)))
     while True:
-        result, settled = _trace_body(trace, end, body, state)
-        if settled is None:
-            return result
-        state = settled
+        try:
+            return _trace_body(trace, end, body, state)
+        except _Unsettled as retry:
+            state = _conform(trace, state, retry.update)
 
 
-def _trace_body(trace: Trace, end: int, body: Callable[..., Any], state: Any) -> tuple[Any, Any]:
-    """The loop's result, or else a state in which weak scalars have taken their formats."""
-    builder = trace.builder
-    initial = leaves(state)
-    carries = [builder.carry(node) for node in [trace.strong(leaf).node for leaf in initial]]
-    index = builder.open_loop(builder.constant(INDEX, 0), end)
+class _Unsettled(Exception):
+    """The body must be traced again, once weak scalars have taken the formats of `update`."""
 
-    def as_state(nodes: list[int]) -> Any:
-        return rebuild(state, (Value(builder, k, is_weak(old)) for k, old in zip(nodes, initial)))
-
-    update = body(Value(builder, index, weak=True, integer=True), as_state(carries))
-    if update is None:
-        raise TypeError("a loop's body must return the new state")
-    update = in_order_of(state, update)
-    update = rebuild(update, map(trace.operand, leaves(update)))
-    if _has_weak_leaf_to_settle(state, update):
-        builder.close_loop(index, carries, carries)
-        return None, _conform(trace, state, update)
-    updates = [trace.strong(leaf) for leaf in leaves(_conform(trace, update, state))]
-    for carry, new in zip(carries, updates):
-        if builder.nodes[carry].type is not new.type:
-            raise TypeError(
-                f"a loop's state must keep its format, but {builder.nodes[carry].type} became "
-                f"{new.type}; convert the initial state with gpufma.astype"
-            )
-    return as_state(builder.close_loop(index, carries, [new.node for new in updates])), None
+    def __init__(self, update: object) -> None:
+        self.update = update
 
 
-def _paired(tree: Any, other: Any) -> list[tuple[Any, Any]] | None:
+def _trace_body(
+    trace: Trace, end: int, body: Callable[[Value, State], State], state: State
+) -> State:
+    builder, initial = trace.builder, leaves(state)
+
+    def as_state(numbers: list[int]) -> State:
+        return rebuild(state, (Value(builder, k, is_weak(old)) for k, old in zip(numbers, initial)))
+
+    def turn(counter: int, currents: list[int]) -> list[int]:
+        given = body(Value(builder, counter, weak=True, integer=True), as_state(currents))
+        if given is None:
+            raise TypeError("a loop's body must return the new state")
+        ordered = in_order_of(state, given)
+        update = rebuild(ordered, map(trace.operand, leaves(ordered)))
+        if _has_weak_leaf_to_settle(state, update):
+            raise _Unsettled(update)
+        updates = [trace.strong(leaf) for leaf in leaves(_conform(trace, update, state))]
+        for current_value, new in zip(currents, updates):
+            if builder.types[current_value] is not new.type:
+                raise TypeError(
+                    f"a loop's state must keep its format, but {builder.types[current_value]} "
+                    f"became {new.type}; convert the initial state with gpufma.astype"
+                )
+        return [new.number for new in updates]
+
+    initials = [trace.strong(leaf).number for leaf in initial]
+    return as_state(builder.loop(builder.constant(INDEX, 0), end, initials, turn))
+
+
+def _paired(tree: object, other: object) -> list[tuple[object, object]] | None:
     """The children of two trees side by side; None where either is a single value."""
     own, others = children(tree), children(other)
     if isinstance(tree, Pair) != isinstance(other, Pair) and None in (own, others):
@@ -82,7 +97,7 @@ def _paired(tree: Any, other: Any) -> list[tuple[Any, Any]] | None:
     return list(zip(own, others))
 
 
-def _has_weak_leaf_to_settle(state: Any, update: Any) -> bool:
+def _has_weak_leaf_to_settle(state: object, update: object) -> bool:
     pairs = _paired(state, update)
     if pairs is not None:
         return any(_has_weak_leaf_to_settle(*pair) for pair in pairs)
@@ -97,7 +112,8 @@ def _conform(trace: Trace, tree: Any, like: Any) -> Any:
     if pairs is not None:
         return with_children(tree, [_conform(trace, *pair) for pair in pairs])
     if isinstance(like, Pair):
-        return like._lift(tree, like.hi.type if is_weak(tree) else tree.type)
+        word = require_format(like.hi.type if is_weak(tree) else tree.type)
+        return trace.convert(tree, PairType(type(like), word), Rounding.NEAREST_EVEN)
     if is_weak(tree) and not is_weak(like):
-        return Value(trace.builder, trace.node(tree, like.type))
+        return trace.typed(tree, like.type)
     return tree

@@ -1,123 +1,196 @@
-"""Elementwise programs: a flat list of typed nodes, each of which names earlier ones.
+"""Elementwise programs: statements that each define values, which are known by their numbers.
 
-A loop is a bracket in that list:
-
-    carry(initial) ...   loop(begin, end)   body ...   end(loop, carry, update, ...)   result(carry)
-
-`loop` is the index, and `end` assigns all updates at once. While tracing, `identity` sets a value
-apart for differentiation.
+The inputs are values 0, 1 and so on, and the constants follow. A loop holds its body as a region of
+its own, whose values leave only through the loop's carries.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
-from itertools import accumulate
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple, TypeAlias
 
-from gpufma.core.types import INDEX, Format, Type
+from gpufma.core import blocks
+from gpufma.core.binary import Bits
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import Format, Type
+from gpufma.ops.record import Operation
 
 MAX_OPERATIONS = 4000
 
-ROUNDED = frozenset({"fma", "add", "subtract", "multiply", "divide", "sqrt", "convert"})
-INPUTS = frozenset({"input", "table"})
-LEAVES = INPUTS | {"constant"}
-# These hand on the bits of a NaN; every other operation sees only that it is one.
-_MOVES_BITS = frozenset({"abs", "negative", "copysign", "where", "carry", "result"})
 
-
-class Node(NamedTuple):
-    op: str
+class Input(NamedTuple):
     type: Type
-    args: tuple[int, ...] = ()
-    attr: int = 0  # a rounding mode, a constant's bits, a lookup's offset, or an input's key
+    is_table: bool = False  # a vector that every element sees whole
 
-    @property
-    def updates(self) -> list[tuple[int, int]]:
-        """Of an `end`: each carry with its next value."""
-        return list(zip(self.args[1::2], self.args[2::2]))
+
+class Apply(NamedTuple):
+    result: int
+    op: Operation  # a primitive
+    args: tuple[int, ...]
+    rounding: Rounding
+
+
+class Lookup(NamedTuple):
+    """`table[index + offset]`, which must be in range."""
+
+    result: int
+    table: int
+    position: int
+    offset: int
+
+
+class Carry(NamedTuple):
+    """`current` is `initial` in the first turn, and the last turn's `update` after that."""
+
+    initial: int
+    current: int
+    update: int
+    result: int  # after the loop
+
+
+class Loop(NamedTuple):
+    """`counter` runs from `begin` up to `end`, which are inputs or constants."""
+
+    counter: int
+    begin: int
+    end: int
+    carries: tuple[Carry, ...]
+    body: Region
+
+
+Statement: TypeAlias = Apply | Lookup | Loop
+Region: TypeAlias = tuple[Statement, ...]
+
+
+def walk(region: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement, each loop before its body."""
+    for statement in region:
+        yield statement
+        if isinstance(statement, Loop):
+            yield from walk(statement.body)
+
+
+def defined(statement: Statement) -> list[int]:
+    """The values that it leaves in its region."""
+    if isinstance(statement, Loop):
+        return [carry.result for carry in statement.carries]
+    return [statement.result]
+
+
+def read(statement: Statement) -> list[int]:
+    """The values that it reads; for a loop, anywhere within it."""
+    if isinstance(statement, Apply):
+        return list(statement.args)
+    if isinstance(statement, Lookup):
+        return [statement.table, statement.position]
+    carried = [value for carry in statement.carries for value in (carry.initial, carry.update)]
+    inner = [value for part in statement.body for value in read(part)]
+    return [statement.begin, statement.end, *carried, *inner]
+
+
+def dying(region: Region, kept: Collection[int], given: Iterable[int] = ()) -> list[list[int]]:
+    """For each statement, the values that no later one needs, of those `given` or defined here."""
+    last = dict.fromkeys(given, 0)
+    for k, statement in enumerate(region):
+        last.update((value, k) for value in read(statement) if value in last)
+        last.update(dict.fromkeys(defined(statement), k))
+    found: list[list[int]] = [[] for _ in region]
+    for value, k in last.items():
+        if region and value not in kept:
+            found[k].append(value)
+    return found
+
+
+def _peak(region: Region, kept: Collection[int], given: Sequence[int]) -> int:
+    alive = peak = len(given)
+    for statement, dead in zip(region, dying(region, kept, given)):
+        alive += len(defined(statement))
+        inner = 0
+        if isinstance(statement, Loop):
+            inner = _peak(statement.body, [carry.update for carry in statement.carries], ())
+        peak = max(peak, alive + inner)
+        alive -= len(dead)
+    return peak
 
 
 class Program:
-    """Inputs come first, then constants. Equal programs share compiled shaders."""
+    """Equal programs share what is compiled for them."""
 
-    def __init__(self, nodes: Sequence[Node], outputs: Sequence[int]) -> None:
-        self.nodes = tuple(nodes)
+    def __init__(
+        self,
+        types: Sequence[Type],
+        inputs: Sequence[Input],
+        constants: Mapping[int, int],
+        body: Region,
+        outputs: Sequence[int],
+    ) -> None:
+        self.types = tuple(types)  # of every value
+        self.inputs = tuple(inputs)
+        self.constants = dict(constants)  # their bits
+        self.body = body
         self.outputs = tuple(outputs)
-        self.inputs = tuple(node for node in nodes if node.op in INPUTS)
-        self.output_types = tuple(nodes[k].type for k in outputs)
-        self.formats = tuple({n.type: None for n in nodes if isinstance(n.type, Format)})
-        self.tables = frozenset(k for k, node in enumerate(self.inputs) if node.op == "table")
-        # From each `loop` to its `end`.
-        self.loops = {node.args[0]: k for k, node in enumerate(nodes) if node.op == "end"}
-        self.nbytes = 2000 + 400 * len(self.nodes)  # roughly, with what is derived from it
-        self._hash = hash((self.nodes, self.outputs))
+        self.input_types = tuple(each.type for each in inputs)
+        self.output_types = tuple(types[k] for k in outputs)
+        self.formats = tuple({t: None for t in types if isinstance(t, Format)})
+        self.tables = frozenset(k for k, each in enumerate(inputs) if each.is_table)
+        self.loops = tuple(s for s in walk(body) if isinstance(s, Loop))
+        self.nbytes = 2000 + 400 * len(types)  # roughly, with what is derived from it
+        self._key = (self.types, self.inputs, tuple(constants.items()), body, self.outputs)
+        self._hash = hash(self._key)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self.nodes, self.outputs)  # a hash holds for one process only
+    def __reduce__(self) -> tuple[object, ...]:
+        """A hash holds for one process only."""
+        return Program, (self.types, self.inputs, self.constants, self.body, self.outputs)
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, Program)
-            and (self.nodes, self.outputs) == (other.nodes, other.outputs)
-        )
+        return self is other or (isinstance(other, Program) and self._key == other._key)
+
+    @property
+    def applications(self) -> list[Apply]:
+        return [statement for statement in walk(self.body) if isinstance(statement, Apply)]
+
+    def parts(self, inputs: Sequence[Bits], box: blocks.Box) -> list[Bits]:
+        """What one box of the outputs needs of the inputs."""
+        return [x if k in self.tables else blocks.part(x, box) for k, x in enumerate(inputs)]
+
+    @cached_property
+    def is_identity(self) -> bool:
+        return self.outputs == tuple(range(len(self.inputs))) and not self.body
 
     @cached_property
     def nan_visible(self) -> frozenset[int]:
-        """Nodes whose NaN can reach an output or a sign, and so must be the canonical one."""
-        update_of = _update_of(self.nodes)
-        pending = [*self.outputs, *(n.args[1] for n in self.nodes if n.op == "copysign")]
-        visible: set[int] = set()
-        while pending:
-            k = pending.pop()
-            if k not in visible:
-                visible.add(k)
-                if self.nodes[k].op in _MOVES_BITS:
-                    pending += self.nodes[k].args
-                if k in update_of:
-                    pending.append(update_of[k][1])
-        return frozenset(visible)
-
-    @cached_property
-    def last_use(self) -> list[int]:
-        """For each node, the position after which its value is dead."""
-        last = list(range(len(self.nodes)))
-        open_loops: list[int] = []
-        for k, node in enumerate(self.nodes):
-            for arg in node.args:
-                # A value from outside a loop is needed again in every iteration.
-                outer = next((loop for loop in open_loops if loop > arg), None)
-                last[arg] = max(last[arg], k if outer is None else self.loops[outer])
-            if node.op == "loop":
-                open_loops.append(k)
-                last[node.args[1]] = max(last[node.args[1]], self.loops[k])
-            elif node.op == "end":
-                open_loops.pop()
-        for k in self.outputs:
-            last[k] = len(self.nodes)
-        return last
+        """Values whose NaN can reach an output or a sign, and so must be the canonical one."""
+        sources = {s.result: s.args for s in self.applications if s.op.moves_bits}
+        for carry in (carry for loop in self.loops for carry in loop.carries):
+            sources[carry.current] = sources[carry.result] = (carry.initial, carry.update)
+        signs = (s.args[k] for s in self.applications for k in s.op.reads_sign_of)
+        return frozenset(reachable([*self.outputs, *signs], sources))
 
     @cached_property
     def peak_values(self) -> int:
         """The most values that are alive at once."""
-        changes = [0] * (len(self.nodes) + 2)
-        for k, last in enumerate(self.last_use):
-            changes[k] += self.nodes[k].op != "constant"
-            changes[last + 1] -= self.nodes[k].op != "constant"
-        return max(1, *accumulate(changes))
+        return max(_peak(self.body, self.outputs, range(len(self.inputs))), 1)
 
 
-def _update_of(nodes: Sequence[Node]) -> dict[int, tuple[int, int]]:
-    """From each carry to its loop's `end` and its next value."""
-    return {
-        carry: (k, update)
-        for k, node in enumerate(nodes)
-        if node.op == "end"
-        for carry, update in node.updates
-    }
+def reachable(start: Iterable[int], edges: Mapping[int, Iterable[int]]) -> set[int]:
+    found: set[int] = set()
+    pending = list(start)
+    while pending:
+        value = pending.pop()
+        if value not in found:
+            found.add(value)
+            pending += edges.get(value, ())
+    return found
+
+
+@cache
+def identity(*types: Type) -> Program:
+    """The program whose outputs are its inputs."""
+    return Program(types, list(map(Input, types)), {}, (), range(len(types)))
 
 
 def too_large() -> ValueError:
@@ -125,92 +198,3 @@ def too_large() -> ValueError:
         f"a kernel may have at most {MAX_OPERATIONS} operations; "
         "use gpufma.loop in place of a long Python loop, or split the kernel"
     )
-
-
-class Builder:
-    """Appends nodes, and gives an identical earlier one back where it is still in scope."""
-
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self._known: dict[Node, int] = {}
-        self._out_of_scope: set[int] = set()
-
-    def add(self, op: str, type: Type, args: Sequence[int] = (), attr: int = 0) -> int:
-        node = Node(op, type, tuple(args), attr)
-        if node not in self._known:
-            self._known[node] = self.append(node)
-        return self._known[node]
-
-    def append(self, node: Node) -> int:
-        """Add a node that is never merged with another."""
-        self._check_scope(node.args)
-        # Dead nodes are not known yet; this only stops a runaway trace early.
-        if len(self.nodes) > 8 * MAX_OPERATIONS:
-            raise too_large()
-        self.nodes.append(node)
-        return len(self.nodes) - 1
-
-    def _check_scope(self, nodes: Sequence[int]) -> None:
-        if not self._out_of_scope.isdisjoint(nodes):
-            raise ValueError(
-                "a value from inside a gpufma.loop body is used after the loop; "
-                "return it as part of the loop's state"
-            )
-
-    def constant(self, type: Type, bits: int) -> int:
-        return self.add("constant", type, attr=bits)
-
-    def carry(self, initial: int) -> int:
-        return self.append(Node("carry", self.nodes[initial].type, (initial,)))
-
-    def open_loop(self, begin: int, end: int) -> int:
-        return self.append(Node("loop", INDEX, (begin, end)))
-
-    def close_loop(self, loop: int, carries: Sequence[int], updates: Sequence[int]) -> list[int]:
-        """End the loop, and return the final value of each carry."""
-        pairs = (k for pair in zip(carries, updates, strict=True) for k in pair)
-        end = self.append(Node("end", INDEX, (loop, *pairs)))
-        results = [self.append(Node("result", self.nodes[k].type, (k,))) for k in carries]
-        for k in (*carries, *range(loop, end)):
-            if self.nodes[k].op not in LEAVES:
-                self._out_of_scope.add(k)
-                self._known.pop(self.nodes[k], None)
-        return results
-
-    def finish(self, outputs: Sequence[int]) -> tuple[Program, list[int]]:
-        """The program without dead nodes, and the key of each input that it still has."""
-        self._check_scope(outputs)
-        live = self.live(outputs)
-        leaves = sorted(k for k in live if self.nodes[k].op in LEAVES)
-        leaves.sort(key=lambda k: self.nodes[k].op == "constant")
-        nodes: list[Node] = []
-        keys: list[int] = []
-        moved: dict[int, int] = {}
-        for k in (*leaves, *sorted(live.difference(leaves))):
-            node = self.nodes[k]
-            args = node.args
-            if node.op == "identity":
-                moved[k] = moved[args[0]]
-                continue
-            if node.op in INPUTS:
-                keys.append(node.attr)
-                node = node._replace(attr=len(nodes))
-            elif node.op == "end":
-                args = (args[0], *(i for pair in node.updates if pair[0] in live for i in pair))
-            moved[k] = len(nodes)
-            nodes.append(node._replace(args=tuple(moved[arg] for arg in args)))
-        return Program(nodes, [moved[k] for k in outputs]), keys
-
-    def live(self, outputs: Sequence[int]) -> set[int]:
-        """The nodes that `outputs` depend on."""
-        update_of = _update_of(self.nodes)
-        live: set[int] = set()
-        pending = list(outputs)
-        while pending:
-            k = pending.pop()
-            if k not in live:
-                live.add(k)
-                node = self.nodes[k]
-                pending += node.args[:1] if node.op == "end" else node.args
-                pending += update_of.get(k, ())
-        return live

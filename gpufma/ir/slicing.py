@@ -9,16 +9,15 @@ time; only the last dispatch's outputs mean anything.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, SupportsInt, TypeAlias, cast
 
-from gpufma.core.types import INDEX, MASK, Type
-from gpufma.ir.program import LEAVES, Builder, Node, Program
-
-# Steps of the table-driven evaluator that one element may take in one dispatch. An invocation that
-# can take this many has at most four elements.
-STEP_BUDGET = 16_000
+from gpufma.core.types import INDEX, MASK
+from gpufma.ir.builder import Builder
+from gpufma.ir.program import Loop, Program, Region, Statement, walk
+from gpufma.ir.rewriter import Rewriter, finish
+from gpufma.ops.selection import WHERE
 
 
 class Slice(NamedTuple):
@@ -28,9 +27,6 @@ class Slice(NamedTuple):
     end: int = 0
     resume: bool = False  # start from the saved state
     advance: bool = True  # save the new state; false while an inner loop is unfinished
-
-
-_SLICE_TYPES = (INDEX, INDEX, MASK, MASK)
 
 
 @dataclass
@@ -55,35 +51,22 @@ class Nest:
             yield from nest.descendants()
 
 
-def steps_of(program: Program) -> list[int]:
-    """For each node, an upper bound on the steps that it takes."""
+def nest_of(program: Program, cost: Callable[[Statement], int]) -> Nest:
+    """The program's loops, each with the cost of its own body. A loop's own cost counts on entry,
+    and again in each turn.
+    """
+    numbers = itertools.count()
 
-    def steps(node: Node) -> int:
-        if node.op in ("loop", "end"):
-            return 4 if node.op == "loop" else 2 * len(node.updates)
-        # A step holds one constant, and each further one takes a step of its own. An operation
-        # that runs as an fma brings one.
-        constants = sum(program.nodes[arg].op == "constant" for arg in node.args)
-        return max(constants + (node.op in ("add", "subtract", "multiply")), 1)
+    def nest(number: int, own: int, region: Region) -> Nest:
+        inner = [nest(next(numbers), cost(s), s.body) for s in region if isinstance(s, Loop)]
+        return Nest(number, own + sum(map(cost, region)), inner)
 
-    return [0 if node.op in LEAVES else steps(node) for node in program.nodes]
-
-
-def nest_of(program: Program, costs: Sequence[int]) -> Nest:
-    """The program's loops, each with the `costs` of its own body's nodes."""
-    stack, numbers = [Nest()], itertools.count()
-    for node, cost in zip(program.nodes, costs, strict=True):
-        stack[-1].cost += cost
-        if node.op == "loop":  # it costs on entry, and again in each iteration
-            stack[-1].inner.append(Nest(next(numbers), cost))
-            stack.append(stack[-1].inner[-1])
-        elif node.op == "end":
-            stack.pop()
-    return stack[0]
+    return nest(-1, 0, program.body)
 
 
-def loop_counts(program: Program, inputs: Sequence[Any]) -> list[int]:
-    return [int(inputs[program.nodes[k].args[1]]) for k in sorted(program.loops)]
+def loop_counts(program: Program, inputs: Sequence[object]) -> list[int]:
+    """Of a traced program, whose loops each end at an input that is a single number."""
+    return [int(cast("SupportsInt", inputs[loop.end])) for loop in program.loops]
 
 
 def schedule(nest: Nest, counts: Sequence[int], budget: int) -> Iterator[dict[int, Slice]]:
@@ -106,60 +89,72 @@ def schedule(nest: Nest, counts: Sequence[int], budget: int) -> Iterator[dict[in
         finished[child.loop] = Slice(resume=True)
 
 
+@dataclass(frozen=True)
+class Original:
+    """An input of the program as it was."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class Bound:
+    """One field of a loop's `Slice`."""
+
+    loop: int
+    field: str
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A carry's value from the dispatch before."""
+
+    slot: int
+
+
+Source: TypeAlias = Original | Bound | Saved
+
+
 class Resumable(NamedTuple):
     """The outputs are the original ones, then the new value of each saved input."""
 
     program: Program
-    # For each input: ("input", position), ("slice", loop, field of Slice) or ("saved", slot).
-    sources: list[tuple[str, int] | tuple[str, int, int]]
+    sources: list[Source]  # of each input
+
+
+class _Resumption(Rewriter[Source]):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program.types, program.body, program.outputs, Builder())
+        carries = [carry.current for loop in program.loops for carry in loop.carries]
+        self.saved = {
+            k: self.builder.input(Saved(slot), self.types[k]) for slot, k in enumerate(carries)
+        }
+        self.take_leaves(program, Original)
+        self._numbers = itertools.count()
+
+    def _where(self, *args: int) -> int:
+        return self.builder.apply(WHERE, self.builder.types[args[1]], args)
+
+    def loop(self, loop: Loop) -> None:
+        number, saved = next(self._numbers), self.saved
+        begin, end, resume, advance = (
+            self.builder.input(Bound(number, name), element)
+            for name, element in zip(Slice._fields, (INDEX, INDEX, MASK, MASK))
+        )
+        starts = [
+            self._where(resume, saved[c.current], self.value(c.initial)) for c in loop.carries
+        ]
+        # The states of inner loops leave through this one as further carries.
+        inner = [c.current for s in walk(loop.body) if isinstance(s, Loop) for c in s.carries]
+        initials = starts + [saved[k] for k in inner]
+        results = self.write_loop(
+            loop, begin, end, initials, leave=lambda: [saved[k] for k in inner]
+        )
+        saved.update(zip(inner, results))
+        for carry, start in zip(loop.carries, starts):
+            saved[carry.current] = self._where(advance, self.value(carry.result), start)
 
 
 def resumable(program: Program) -> Resumable:
-    builder = Builder()
-    sources: list[tuple[str, int] | tuple[str, int, int]] = []
-
-    def new_input(source: tuple[str, int] | tuple[str, int, int], type: Type, op: str) -> int:
-        sources.append(source)
-        return builder.add(op, type, attr=len(sources) - 1)
-
-    def where(*args: int) -> int:
-        return builder.add("where", builder.nodes[args[1]].type, args)
-
-    carries = [k for k, node in enumerate(program.nodes) if node.op == "carry"]
-    slots = [program.nodes[k].type for k in carries]
-    saved = {k: new_input(("saved", slot), slots[slot], "input") for slot, k in enumerate(carries)}
-    moved: dict[int, int] = {}
-    pending: list[tuple[int, dict[int, int], dict[int, int]]] = []
-    for k, node in enumerate(program.nodes):
-        if node.op in ("input", "table"):
-            moved[k] = new_input(("input", node.attr), node.type, node.op)
-        elif node.op == "loop":
-            begin, end, resume, advance = (
-                new_input(("slice", sorted(program.loops).index(k), part), type, "input")
-                for part, type in enumerate(_SLICE_TYPES)
-            )
-            starts = {
-                c: where(resume, saved[c], moved[program.nodes[c].args[0]])
-                for c, _ in program.nodes[program.loops[k]].updates
-            }
-            moved.update({c: builder.carry(start) for c, start in starts.items()})
-            # The states of inner loops leave through this one as further carries.
-            inner = {c: builder.carry(saved[c]) for c in carries if k < c < program.loops[k]}
-            moved[k] = builder.open_loop(begin, end)
-            pending.append((advance, starts, inner))
-        elif node.op == "end":
-            advance, starts, inner = pending.pop()
-            results = builder.close_loop(
-                moved[node.args[0]],
-                [*(moved[c] for c in starts), *inner.values()],
-                [*(moved[update] for _, update in node.updates), *(saved[c] for c in inner)],
-            )
-            moved.update(zip(starts, results))
-            saved.update({c: where(advance, moved[c], start) for c, start in starts.items()})
-            saved.update(zip(inner, results[len(starts) :]))
-        elif node.op == "result":
-            moved[k] = moved[node.args[0]]
-        elif node.op != "carry":
-            moved[k] = builder.add(node.op, node.type, [moved[arg] for arg in node.args], node.attr)
-    sliced, keys = builder.finish([*(moved[k] for k in program.outputs), *saved.values()])
-    return Resumable(sliced, [sources[key] for key in keys])
+    rewriter = _Resumption(program)
+    outputs = rewriter.rewrite()
+    return Resumable(*finish(rewriter.builder, [*outputs, *rewriter.saved.values()]))

@@ -1,130 +1,136 @@
-"""`Device`: the host or an adapter, behind one interface."""
+"""`Device`: the user's handle of the host or of an adapter, and the list of all of them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+import os
+import threading
+from functools import cache
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from gpufma.backends.memory import Resident
-from gpufma.backends.reference import evaluator, summing
-from gpufma.backends.wgpu.codegen.layout import Layout
-from gpufma.core.types import Bits, Shape, Type
-from gpufma.ir.jobs import Extreme, Partial, Sum
-from gpufma.ir.program import Program
+from gpufma.backends.protocol import Backend
+from gpufma.backends.reference.backend import REFERENCE
+from gpufma.backends.wgpu import forking
+from gpufma.backends.wgpu.codegen.plans import VARIANTS
 
-# An Array's elements: NumPy's bits on the host, a `Resident` on an adapter.
-Data: TypeAlias = Bits | Resident
+# Loading wgpu takes long, and the host does not need it.
+if TYPE_CHECKING:
+    import wgpu
+
+    from gpufma.backends.wgpu.backend import WgpuBackend
+    from gpufma.backends.wgpu.runtime.adapters import Adapter
+
+_lock = threading.RLock()
 
 
 class Device:
     """Where arithmetic runs. Get one from `get_device` or `devices`.
 
-    `name`, `kind` ("gpu", "software" or "host"), `backend`, `driver`, `variant`, `synchronize`,
-    `from_wgpu` and `wgpu_device` are public. The other methods serve the library.
+    `kind` is "gpu", "software" or "host", and `backend` names the graphics interface.
     """
+
+    __module__ = "gpufma"
 
     name: str
     kind: str
     backend: str | None
     driver: str
     variant: str
-    # Devices that differ only in their variant have the same memory, and share Arrays.
-    memory: object
+    _backend: Backend
+
+    def __new__(cls, name: str, backend: str | None, variant: str) -> Device:
+        """The device that was pickled, or else the best one: all give the same bits.
+
+        This must not fail, since a worker that cannot unpickle its task leaves its pool waiting.
+        """
+        found = [HOST] if backend is None else all_devices(variant)
+        found.sort(key=lambda d: (d.name != name, (d.name, d.backend) != (name, backend)))
+        return first_usable(found)
+
+    def __reduce__(self) -> tuple[type[Device], tuple[str, str | None, str]]:
+        return Device, (self.name, self.backend, self.variant)
 
     @staticmethod
-    def from_wgpu(gpu_device: Any, *, variant: str = "auto") -> Device:
+    def from_wgpu(gpu_device: wgpu.GPUDevice, *, variant: str = "auto") -> Device:
         """Compute on a `wgpu.GPUDevice` of your own, with the features that it was given."""
-        from gpufma.placement.selection import adopted
+        forking.refuse_if_inherited()
+        from gpufma.backends.wgpu.runtime.adapters import adopt
 
-        return adopted(gpu_device, variant)
+        with _lock:
+            return on_adapter(adopt(gpu_device), checked_variant(variant))
 
     @property
-    def wgpu_device(self) -> Any:
+    def wgpu_device(self) -> wgpu.GPUDevice:
         """The `wgpu.GPUDevice` that holds this device's Arrays."""
-        raise ValueError("the host has no wgpu device and no buffers; use an adapter")
+        backend = wgpu_backend(self)
+        if backend is None:
+            raise ValueError("the host has no wgpu device and no buffers; use an adapter")
+        return backend.wgpu_device
 
     def synchronize(self) -> None:
         """Wait for all work on this device. RuntimeError if the driver lost any."""
+        self._backend.synchronize()
 
     def __repr__(self) -> str:
         details = [self.kind, self.backend, self.variant if self.variant != "auto" else None]
         return f"<Device {self.name!r}: {', '.join(filter(None, details))}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from gpufma.placement.selection import reopen
 
-        return reopen, (self.name, self.backend, self.variant)
-
-    def is_usable(self) -> bool:
-        """Whether it opens, and has not been lost."""
-        return True
-
-    def binds(self, arrays: int) -> bool:
-        """Whether a kernel with so many inputs and outputs is sure to fit."""
-        return True
-
-    def share(self, data: Any) -> Any:
-        """The `GPUBuffer` of an array, with all earlier work on it submitted."""
-        raise ValueError("an Array on the host has no GPUBuffer; move it with .to_device()")
-
-    def empty(self, shape: Shape, element: Type) -> Any:
-        raise NotImplementedError
-
-    def copy(self, source: Any, target: Any) -> None:
-        """`source` broadcasts to `target`, which it does not overlap and which is not empty."""
-        raise NotImplementedError
-
-    def run(self, program: Program, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        """Inputs broadcast to the non-empty outputs, and overlap none but by coinciding."""
-        raise NotImplementedError
-
-    def reduce(self, job: Sum | Extreme, views: Sequence[Any], output: Any) -> None:
-        """The views have the axes of the output, then at least one more; none is empty."""
-        raise NotImplementedError
-
-    def partial_sums(self, job: Sum, views: Sequence[Any], kept: int) -> Partial:
-        """As `reduce`, without the rounding."""
-        raise NotImplementedError
-
-    def source(self, program: Program, layout: Layout, sliced: bool) -> str:
-        """The WGSL that runs a program."""
-        raise NotImplementedError
+def _made(runner: Backend, **description: str | None) -> Device:
+    device = object.__new__(Device)
+    vars(device).update(description, _backend=runner)
+    return device
 
 
-class Host(Device):
-    name = kind = memory = "host"
-    backend = None
+def on_host(runner: Backend) -> Device:
     driver = f"NumPy {np.__version__}"
-    variant = "auto"
-
-    def __init__(self, integers_only: bool = False) -> None:
-        """`integers_only` leaves the processor's floats out, which makes a reference for them."""
-        self._integers_only = integers_only
-
-    def empty(self, shape: Shape, element: Type) -> Bits:
-        return np.empty(shape, element.bits)
-
-    def copy(self, source: Bits, target: Bits) -> None:
-        target[...] = source
-
-    def run(self, program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
-        evaluator.run(program, inputs, outputs, self._integers_only)
-
-    def reduce(self, job: Sum | Extreme, views: Sequence[Bits], output: Bits) -> None:
-        if isinstance(job, Sum):
-            summing.exact_sum(job, views, output)
-        else:
-            summing.extreme(job, views[0], output)
-
-    def partial_sums(self, job: Sum, views: Sequence[Bits], kept: int) -> Partial:
-        return summing.partial_sums(job, views, kept)
-
-    def source(self, program: Program, layout: Layout, sliced: bool) -> str:
-        from gpufma.backends.wgpu.codegen.map_shader import kernel_shader
-
-        return kernel_shader(program, {}, layout).shader.source
+    return _made(runner, name="host", kind="host", backend=None, driver=driver, variant="auto")
 
 
-HOST = Host()
+HOST = on_host(REFERENCE)
+
+
+def wgpu_backend(device: Device) -> WgpuBackend | None:
+    return None if device.kind == "host" else cast("WgpuBackend", device._backend)
+
+
+def share_memory(first: Device, second: Device) -> bool:
+    """Those that differ only in their variant do, and so use each other's Arrays."""
+    return first._backend.memory is second._backend.memory
+
+
+@cache
+def _on_adapter(adapter: Adapter, variant: str) -> Device:
+    from gpufma.backends.wgpu.backend import WgpuBackend
+
+    described = {name: getattr(adapter, name) for name in ("name", "kind", "backend", "driver")}
+    return _made(WgpuBackend(adapter, variant), variant=variant, **described)
+
+
+def on_adapter(adapter: Adapter, variant: str) -> Device:
+    with _lock:
+        return _on_adapter(adapter, variant)
+
+
+def checked_variant(variant: str) -> str:
+    """With GPUFMA_VARIANT in place of "auto", if that is set."""
+    source = "variant"
+    if variant == "auto":
+        variant, source = os.environ.get("GPUFMA_VARIANT") or "auto", "GPUFMA_VARIANT"
+    if variant not in ("auto", *VARIANTS):
+        raise ValueError(f"unknown {source} {variant!r}; use auto, {', '.join(VARIANTS)}")
+    return variant
+
+
+def all_devices(variant: str) -> list[Device]:
+    if forking.inherited:
+        return [HOST]
+    from gpufma.backends.wgpu.runtime.adapters import adapters
+
+    with _lock:
+        return [*(on_adapter(adapter, variant) for adapter in adapters()), HOST]
+
+
+def first_usable(found: list[Device]) -> Device:
+    return next(device for device in found if device._backend.is_usable())

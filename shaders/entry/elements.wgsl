@@ -1,4 +1,7 @@
-{# Reads and writes single elements of storage buffers, which are arrays of words. #}
+{# What the entry points share: their uniform, their status word, and access to single elements.
+
+   Storage buffers are arrays of words. An element of 8 bytes is two words, the low one first, and
+   narrower elements fill a word from its low end. Indices count elements, and are below 2**32. #}
 
 {% macro load(buffer, type, index) -%}
 {% if type.itemsize == 8 -%}
@@ -37,6 +40,15 @@ var {{ name }}_rest = {{ index }};
     {{ name }}_rest = {{ name }}_outer{{ axis }};
 {% endfor %}
     var {{ name }}0 = {{ name }}_rest;
+{%- endmacro %}
+
+{# Steps the coordinates `name`0, `name`1, ... on to the next in C order. `name`0 does not wrap. #}
+{% macro advance(name, rank) -%}
+{{ name }}{{ rank - 1 }} += 1u;
+{%- for axis in range(rank - 1, 0, -1) +%}
+    {{ name }}{{ axis - 1 }} += u32({{ name }}{{ axis }} == params.length{{ axis }});
+    {{ name }}{{ axis }} = select({{ name }}{{ axis }}, 0u, {{ name }}{{ axis }} == params.length{{ axis }});
+{%- endfor %}
 {%- endmacro %}
 
 {# Strides may be negative; the sum wraps to the right element. #}

@@ -1,10 +1,16 @@
-{# A kernel's entry point. An invocation owns a packet: `lanes` elements that fill whole words.
+{# A kernel's entry point. An invocation owns a packet: LANES elements that fill whole words.
+
+   It loads the packet, computes each output's words, and stores them. All loads come before all
+   stores, so an output may be an input. Lanes past the end of the array compute on any bits; a dense
+   output keeps them in its padding, and a strided one drops them.
 
    `fast` computes all lanes in straight-line code. `careful` is exact for every input; it runs where
    the fast code set `risk`, or everywhere if there is no fast code. It takes a few lanes at a time
    in a loop, which drivers neither compile once for each lane nor pay for in full when it is not taken. #}
 {% import "entry/elements.wgsl" as elements %}
 {% import "entry/runs.wgsl" as runs %}
+const LANES = {{ lanes }}u;
+
 {{ elements.parameters(parameters) }}
 {% for binding in bindings %}
 @group(0) @binding({{ loop.index }}) var<storage, {{ "read_write" if binding.writable else "read" }}> {{ binding.name }}: array<{{ binding.element }}>;
@@ -33,10 +39,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     runtime_zero = zero;
 {% endif %}
 {% if rank %}
-    {{ elements.coordinates("at", "params.first + packet * %du" % lanes, rank) }}
+    {{ elements.coordinates("at", "params.first + packet * LANES", rank) }}
 {% endif %}
 {% if in_runs %}
-{{ runs.load(in_runs, rank, lanes) -}}
+{{ runs.load(in_runs, rank) -}}
 {% endif %}
 {% if strided %}
 {% for lane in range(lanes) %}
@@ -47,18 +53,14 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let {{ operand.name }}_{{ lane }} = {{ elements.load(operand.buffer, operand.type, "%s_index%d" % (operand.buffer, lane)) }};
 {% endfor %}
 {% if not loop.last %}
-    at{{ rank - 1 }} += 1u;
-{% for axis in range(rank - 1, 0, -1) %}
-    at{{ axis - 1 }} += u32(at{{ axis }} == params.length{{ axis }});
-    at{{ axis }} = select(at{{ axis }}, 0u, at{{ axis }} == params.length{{ axis }});
-{% endfor %}
+    {{ elements.advance("at", rank) }}
     at0 = min(at0, params.length0 - 1u);
 {% endif %}
 {% endfor %}
 {% endif %}
 {% for operand in inputs if operand.in_packets %}
-{% for k in range(operand.vectors) %}
-    let {{ operand.name }}_packet{{ k }} = {{ operand.load(k) }};
+{% for vector in range(operand.vectors) %}
+    let {{ operand.name }}_packet{{ vector }} = {{ operand.load(vector) }};
 {% endfor %}
 {% endfor %}
 {% for line in fast %}
@@ -78,8 +80,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% set together = careful.results[0] | length %}
         // An opaque bound keeps the loop from being unrolled.
         for (var turn = 0u; turn < {{ lanes // together }}u{{ " + zero" if together < lanes }}; turn++) {
-{% for k in range(together) %}
-            let lane{{ k }} = {{ together }}u * turn + {{ k }}u;
+{% for lane in range(together) %}
+            let lane{{ lane }} = {{ together }}u * turn + {{ lane }}u;
 {% endfor %}
 {% for line in careful.lines %}
             {{ line }}
@@ -101,7 +103,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endfor %}
 {% for output in outputs if not output.in_packets %}
 {% for lane in range(lanes) %}
-    if packet * {{ lanes }}u + {{ lane }}u < params.count {
+    if packet * LANES + {{ lane }}u < params.count {
         let value = {{ output.written_lane(lane) }};
         {{ elements.store(output.name, output.type, "%s_index%d" % (output.name, lane), "value") | indent(4) }}
     }

@@ -1,9 +1,10 @@
 {# One element of a long program, by a loop over a table of steps around one body for each kind of
    operation. Inlining the emulation at every operation would take minutes to compile.
 
-   A step is (result | a << 12 | kind << 24, b | c << 12 | mode << 24, immediate low, high). #}
-{% set R = "vec2<u32>" if wide else "u32" %}
-var registers: array<{{ R }}, {{ registers }}>;
+   A step is (result | a << 12 | kind << 24, b | c << 12 | mode << 24, immediate low, high), where
+   result, a, b and c are registers. As an operand, register 0 stands for the immediate; as a result,
+   it is never read. Kind 0 copies `a`. A jump holds its target in the last word. #}
+var registers: array<{{ "vec2<u32>" if wide else "u32" }}, {{ registers }}>;
 {% for register, value in preloaded %}
 registers[{{ register }}] = {{ value }};
 {% endfor %}
@@ -13,10 +14,12 @@ while position < {{ length }}u {
     let instruction = steps[position];
     position += 1u;
     let immediate = instruction.{{ "zw" if wide else "z" }};
-{% for name, field in [("a", "(instruction.x >> 12u) & 0xfffu"), ("b", "instruction.y & 0xfffu"), ("c", "(instruction.y >> 12u) & 0xfffu")] %}
-    let {{ name }}_register = {{ field }};
-    let {{ name }} = select(registers[{{ name }}_register], immediate, {{ name }}_register == 0u);
-{% endfor %}
+    let a_register = (instruction.x >> 12u) & 0xfffu;
+    let a = select(registers[a_register], immediate, a_register == 0u);
+    let b_register = instruction.y & 0xfffu;
+    let b = select(registers[b_register], immediate, b_register == 0u);
+    let c_register = (instruction.y >> 12u) & 0xfffu;
+    let c = select(registers[c_register], immediate, c_register == 0u);
     let mode = {{ "instruction.y >> 24u" if modes | length > 1 else modes[0].name }};
     var result = a;
     switch instruction.x >> 24u {

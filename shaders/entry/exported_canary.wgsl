@@ -1,4 +1,5 @@
-{# Known answers for the functions of an include. A row holds the operands' words, then the results'. #}
+{# Runs the functions of an include on known answers. A row holds the operands' words, then the results'.
+   Adding the run-time zero to its index keeps the compiler from working the answers out itself. #}
 // True if this device computes these functions correctly. Call it once, from one invocation.
 fn {{ prefix }}_canary() -> bool {
     var passed = true;

@@ -1,5 +1,6 @@
 {# Each integer builtin and operator that our shaders use, on one pair of operands for each invocation.
-   `x` and `y` are unsigned, `p` and `q` are the same bits as signed, and `n` is a shift count. #}
+   `x` and `y` are unsigned, `p` and `q` are the same bits as signed, and `n` is a shift count.
+   `operands` holds a row of x and a row of y, and `results` a row for each expression. #}
 {% import "entry/elements.wgsl" as elements %}
 {{ elements.parameters(["count"]) }}
 @group(0) @binding(1) var<storage, read> operands: array<u{{ width }}>;

@@ -1,4 +1,5 @@
-{# Ends each compute pass. See gpufma/backends/wgpu/runtime/submission.py for what the status word proves. #}
+{# Ends each compute pass: adds the submission's ticket to the status word, and once more if copies
+   left it beside the word. gpufma/backends/wgpu/runtime/submission.py says what the word proves. #}
 {% import "entry/elements.wgsl" as elements %}
 {{ elements.parameters(["ticket"]) }}
 {{ elements.status(1) }}

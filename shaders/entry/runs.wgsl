@@ -1,38 +1,64 @@
 {# Reads the packets of operands that are contiguous along the last axis, at any alignment.
 
-   A packet lies in one row, or in two. For each, a whole packet is read from where its first lane
-   would lie in that row, and the row's own lanes are kept. So reads may stray outside the binding,
-   which WebGPU makes harmless. #}
+   That axis is no shorter than a packet, so a packet lies in one row or in two. For each row, a whole
+   packet is read from where its first lane would lie, and the row's own lanes are kept. So reads may
+   stray outside the binding, or before it, which WebGPU makes harmless. #}
 {% import "entry/elements.wgsl" as elements %}
 
-{# Declares `name`_read0, ...: the words of a packet that starts at `name`_start. #}
-{% macro read(x) %}
-{% set narrow = x.width < 32 %}
-{% set words = x.word_count + narrow %}
-        let {{ x.name }}_first = {{ "%s_start * 2u" % x.name if x.width == 64 else "u32(i32(%s_start) >> %du)" % (x.name, x.per_word.bit_length() - 1) }};
-{% for k in range(-(-(words + 4 - x.type.words) // 4)) %}
-        let {{ x.name }}_vector{{ k }} = {{ "words_of" if x.int64 }}({{ x.name }}[u32(i32({{ x.name }}_first) >> 2u) + {{ k }}u]);
+{# Declares read0, ...: the words of a packet that starts at element `start`, which may be negative.
+   Aligned vectors are loaded, then moved down by two words, by one word, and by part of a word. #}
+{% macro read(operand) %}
+{% set narrow = operand.width < 32 %}
+{% set wide = operand.width == 64 %}
+{% set words = operand.word_count + narrow %}
+{% if wide %}
+let first = start * 2u;
+{% else %}
+let first = u32(i32(start) >> {{ operand.per_word.bit_length() - 1 }}u);
+{% endif %}
+{% for vector in range((words + 7 - operand.type.words) // 4) %}
+let vector{{ vector }} = {{ "words_of" if operand.int64 }}({{ operand.name }}[u32(i32(first) >> 2u) + {{ vector }}u]);
 {% endfor %}
-{% for k in range(words + 2 - x.type.words) %}
-        let {{ x.name }}_even{{ k }} = select({{ x.name }}_vector{{ k // 4 }}[{{ k % 4 }}], {{ x.name }}_vector{{ (k + 2) // 4 }}[{{ (k + 2) % 4 }}], ({{ x.name }}_first & 2u) != 0u);
+{% for word in range(words + 2 - operand.type.words) %}
+let even{{ word }} = select({{ loaded(word) }}, {{ loaded(word + 2) }}, (first & 2u) != 0u);
 {% endfor %}
-{% for k in range(words) %}
-        let {{ x.name }}_{{ "loose" if narrow else "read" }}{{ k }} = {{ "%s_even%d" % (x.name, k) if x.width == 64 else "select(%s_even%d, %s_even%d, (%s_first & 1u) != 0u)" % (x.name, k, x.name, k + 1, x.name) }};
+{% for word in range(words) %}
+{% if wide %}
+let read{{ word }} = even{{ word }};
+{% else %}
+let {{ "loose" if narrow else "read" }}{{ word }} = select(even{{ word }}, even{{ word + 1 }}, (first & 1u) != 0u);
+{% endif %}
 {% endfor %}
 {% if narrow %}
-        let {{ x.name }}_shift = {{ x.name }}_start % {{ x.per_word }}u * {{ x.width }}u;
-{% for k in range(x.word_count) %}
-        let {{ x.name }}_read{{ k }} = ({{ x.name }}_loose{{ k }} >> {{ x.name }}_shift) | bits_below({{ x.name }}_loose{{ k + 1 }}, {{ x.name }}_shift);
+let shift = start % {{ operand.per_word }}u * {{ operand.width }}u;
+{% for word in range(operand.word_count) %}
+let read{{ word }} = (loose{{ word }} >> shift) | bits_below(loose{{ word + 1 }}, shift);
 {% endfor %}
 {% endif %}
 {% endmacro %}
 
+{% macro loaded(word) %}vector{{ word // 4 }}[{{ word % 4 }}]{% endmacro %}
+
+{# Takes read0, ... into the operand's words, in every lane from `filled` on. #}
+{% macro merge(operand) %}
+{% set per_word = operand.per_word %}
+{% for word in range(operand.word_count) %}
+{% set own = operand.name ~ "_word" ~ word %}
+{% if per_word > 1 %}
+let kept{{ word }} = select(~(0xffffffffu << (filled % {{ per_word }}u * {{ operand.width }}u)), 0xffffffffu, filled >= {{ (word + 1) * per_word }}u);
+{{ own }} = select(({{ own }} & kept{{ word }}) | (read{{ word }} & ~kept{{ word }}), read{{ word }}, filled < {{ word * per_word }}u);
+{% else %}
+{{ own }} = select(read{{ word }}, {{ own }}, filled > {{ word // operand.type.words }}u);
+{% endif %}
+{% endfor %}
+{% endmacro %}
+
 {# Declares `name`_word0, ... of each operand, from the coordinates at0, ... of the first lane. #}
-{% macro load(operands, rank, lanes) %}
+{% macro load(operands, rank) %}
 {% set last = rank - 1 %}
-{% for x in operands %}
-{% for k in range(x.word_count) %}
-    var {{ x.name }}_word{{ k }} = 0u;
+{% for operand in operands %}
+{% for word in range(operand.word_count) %}
+    var {{ operand.name }}_word{{ word }} = 0u;
 {% endfor %}
 {% endfor %}
 {% for axis in range(rank) %}
@@ -41,27 +67,17 @@
     var filled = 0u;
 {# The test comes last, since Mesa 22.3 runs the rest of a loop's body after a break. #}
     {{ "loop " if last }}{
-{% for x in operands %}
-        let {{ x.name }}_start = params.{{ x.name }}_offset + {{ elements.offset("row", last, x.name ~ "_stride") }} + row{{ last }};
-{{ read(x) -}}
-{% for k in range(x.word_count) %}
-{% if x.width < 32 %}
-        let {{ x.name }}_kept{{ k }} = select(~(0xffffffffu << (filled % {{ x.per_word }}u * {{ x.width }}u)), 0xffffffffu, filled >= {{ (k + 1) * x.per_word }}u);
-        {{ x.name }}_word{{ k }} = select(({{ x.name }}_word{{ k }} & {{ x.name }}_kept{{ k }}) | ({{ x.name }}_read{{ k }} & ~{{ x.name }}_kept{{ k }}), {{ x.name }}_read{{ k }}, filled < {{ k * x.per_word }}u);
-{% else %}
-        {{ x.name }}_word{{ k }} = select({{ x.name }}_read{{ k }}, {{ x.name }}_word{{ k }}, filled > {{ k // x.type.words }}u);
-{% endif %}
-{% endfor %}
+{% for operand in operands %}
+        {
+            let start = params.{{ operand.name }}_offset + {{ elements.offset("row", last, operand.name ~ "_stride") }} + row{{ last }};
+{{ (read(operand) ~ merge(operand)) | indent(12, first=True) -}}
+{{ "        }" }}
 {% endfor %}
 {% if last %}
         filled = params.length{{ last }} - row{{ last }};
         row{{ last }} = row{{ last }} - params.length{{ last }};
-        row{{ last - 1 }} += 1u;
-{% for axis in range(last - 1, 0, -1) %}
-        row{{ axis - 1 }} += u32(row{{ axis }} == params.length{{ axis }});
-        row{{ axis }} = select(row{{ axis }}, 0u, row{{ axis }} == params.length{{ axis }});
-{% endfor %}
-        if filled >= {{ lanes }}u {
+        {{ elements.advance("row", last) | indent(4) }}
+        if filled >= LANES {
             break;
         }
 {% endif %}

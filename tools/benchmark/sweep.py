@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 import gpufma
-from gpufma.core.types import FORMATS
-from gpufma.ir.structure import leaves
+from gpufma.core.types import FLOAT64, FORMATS, MASK
+from gpufma.ir.trees import leaves
+from gpufma.ops import PUBLIC
 
 from .core import horner
 from .timing import duration, finished, normal, race
@@ -34,32 +35,36 @@ def _same(name, arity):
     return getattr(gpufma, name), getattr(np, name), arity
 
 
-# Ours, NumPy's nearest counterpart (which need not be exact), and the number of operands.
+# NumPy's nearest counterparts, which need not be exact, of the operations that have no ufunc.
+_COUNTERPARTS = {
+    "fma": lambda a, b, c: a * b + c,
+    "fma_relu": lambda a, b, c: np.maximum(a * b + c, 0),
+    "where": np.where,
+    "two_prod": lambda a, b: a * b - a * b,
+    "two_sum": lambda a, b: b - (a + b - a),
+    "fast_two_sum": lambda a, b: b - (a + b - a),
+}
+
+
+def _on_floats(function, masks):
+    """`function`, with a comparison in the place of each mask."""
+    return lambda *operands: function(*(x < 0 if mask else x for x, mask in zip(operands, masks)))
+
+
+def _of_record(op):
+    ours = getattr(gpufma, op.name)
+    peer = getattr(np, op.numpy[0]) if op.numpy else _COUNTERPARTS[op.name]
+    masks = tuple(element is MASK for element in op.operand_types(FLOAT64))
+    if any(masks):
+        ours, peer = gpufma.kernel(_on_floats(ours, masks)), _on_floats(peer, masks)
+    return ours, peer, len(op.parameters)
+
+
+# Ours, NumPy's counterpart, and the number of operands.
 ELEMENTWISE = {
-    "fma": (gpufma.fma, lambda a, b, c: a * b + c, 3),
-    "fma up": (partial(gpufma.fma, rounding="up"), lambda a, b, c: a * b + c, 3),
-    "fma_relu": (gpufma.fma_relu, lambda a, b, c: np.maximum(a * b + c, 0), 3),
-    **{
-        name: _same(name, 2)
-        for name in ("add", "subtract", "multiply", "divide", "copysign", "fmin", "fmax")
-    },
-    **{
-        name: _same(name, 2)
-        for name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
-    },
-    **{
-        name: _same(name, 1)
-        for name in ("sqrt", "abs", "negative", "floor", "rint", "isnan", "isfinite")
-    },
+    **{name: _of_record(op) for name, op in PUBLIC.items()},
+    "fma up": (partial(gpufma.fma, rounding="up"), _COUNTERPARTS["fma"], 3),
     "astype": (lambda x, **options: gpufma.astype(x, "f2", **options), lambda x: x.astype("f2"), 1),
-    "where": (
-        gpufma.kernel(lambda a, b: gpufma.where(a < b, a, b)),
-        lambda a, b: np.where(a < b, a, b),
-        2,
-    ),
-    "two_prod": (gpufma.two_prod, lambda a, b: a * b - a * b, 2),
-    "two_sum": (gpufma.two_sum, lambda a, b: b - (a + b - a), 2),
-    "fast_two_sum": (gpufma.fast_two_sum, lambda a, b: b - (a + b - a), 2),
     "Horner": (gpufma.kernel(horner), lambda x: np.polyval(POLYNOMIAL.astype(x.dtype), x), 1),
     "grad": (gpufma.grad(gpufma.divide, 1), lambda a, b: -(a / b) / b, 2),
     "DoubleWord": (

@@ -11,7 +11,7 @@ from pathlib import Path
 from . import faults, windows, wine
 from .verdict import conclude
 
-_TESTS = ("tests/test_cli.py", "tests/test_verify.py")
+_TESTS = ("tests/cli/test_cli.py", "tests/diagnostics/test_verify.py")
 
 
 def _probe():

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from click.testing import CliRunner
 
-import gpufma
 from gpufma.backends.wgpu.codegen.plans import VARIANTS
 from gpufma.cli import main as gpufma_command
-from gpufma.cli.shader import _ELEMENTWISE_MODULES
 from gpufma.core.types import FORMATS
+from gpufma.export.signatures import BUILT_IN
 
 
 class Exports(NamedTuple):
@@ -28,10 +27,9 @@ def _dtypes(function):
 
 
 def _lines():
-    for home in _ELEMENTWISE_MODULES:
-        for function in gpufma._HOMES[home].split():
-            for dtype, variant in itertools.product(_dtypes(function), VARIANTS):
-                yield f"shader {function} --dtype {dtype} --variant {variant}"
+    for function in BUILT_IN:
+        for dtype, variant in itertools.product(_dtypes(function), VARIANTS):
+            yield f"shader {function} --dtype {dtype} --variant {variant}"
 
 
 def _run(line, *more):

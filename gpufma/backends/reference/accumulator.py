@@ -12,16 +12,9 @@ import numpy as np
 
 from gpufma.backends.reference import integer
 from gpufma.backends.reference.floats import floating
-from gpufma.core.types import FLOAT64, Bits, Format
-from gpufma.ir.jobs import (
-    MINUS,
-    MINUS_INFINITY,
-    NAN,
-    PLUS,
-    PLUS_INFINITY,
-    Partial,
-    merged,
-)
+from gpufma.core.binary import Bits
+from gpufma.core.types import FLOAT64, Format
+from gpufma.ir.partials import MINUS, MINUS_INFINITY, NAN, PLUS, PLUS_INFINITY, Partial, merged
 
 MAX_TERMS = 1 << 17
 _LEVELS = 5

@@ -2,56 +2,44 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from functools import partial
 
+from gpufma.backends.memory import View
 from gpufma.backends.reference.floats import estimates
 from gpufma.core.caching import per_program
-from gpufma.core.types import FLOAT32, FLOAT64, Bits, Rounding
-from gpufma.ir.jobs import Extreme, Sum
-from gpufma.ir.program import LEAVES, ROUNDED, Node, Program
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import FLOAT32, FLOAT64
+from gpufma.ir.jobs import Job, Map, Sum
+from gpufma.ir.program import Apply, Program, Statement
+from gpufma.ir.slicing import Nest, loop_counts, nest_of
 
 _CALL = 2000  # elements that take as long as starting a pass
 
 
-def _node_passes(node: Node) -> int:
-    if node.op not in ROUNDED:
-        return 0 if node.op in LEAVES else 3
-    nearest = node.attr == Rounding.NEAREST_EVEN
-    if nearest and node.type in (FLOAT32, FLOAT64):
-        return 8 if node.op == "fma" else 1
-    return 60 if node.type is FLOAT64 else 30
+def _statement_passes(program: Program, statement: Statement) -> int:
+    if not isinstance(statement, Apply) or not statement.op.rounded:
+        return 3
+    element = program.types[statement.result]
+    if statement.rounding == Rounding.NEAREST_EVEN and element in (FLOAT32, FLOAT64):
+        return 8 if len(statement.args) == 3 else 1
+    return 60 if element is FLOAT64 else 30
 
 
 @per_program
-def _by_loops(program: Program) -> dict[tuple[int, ...], int]:
-    """The passes under each nest of loops, which is named by the inputs that hold its counts."""
-    found: dict[tuple[int, ...], int] = {}
-    nest: tuple[int, ...] = ()
-    for node in program.nodes:
-        if node.op in ("loop", "end"):
-            nest = (*nest, node.args[1]) if node.op == "loop" else nest[:-1]
-        else:
-            found[nest] = found.get(nest, 0) + _node_passes(node)
-    return found
+def nest(program: Program) -> Nest:
+    return nest_of(program, partial(_statement_passes, program))
 
 
-def passes_each(program: Program, inputs: Sequence[Bits]) -> int:
-    total = 0
-    for nest, each in _by_loops(program).items():
-        for count in nest:
-            each *= int(inputs[count])
-        total += each
-    return total
-
-
-def passes(program: Program, inputs: Sequence[Bits], elements: int) -> int:
-    return passes_each(program, inputs) * (elements + _CALL)
-
-
-def reduction_passes(job: Sum | Extreme, terms: int) -> int:
-    if isinstance(job, Extreme):
-        return terms
-    if estimates.applies(job, terms):
-        return terms * len(job.terms) * 4
-    needs_two_prod = len(job.terms[0]) == 2 and FLOAT64 in job.operands[: job.varying]
-    return terms * len(job.terms) * (50 if needs_two_prod else 14)
+def passes(job: Job, operands: Sequence[View], results: int) -> int:
+    """For so many results. Of the operands' data, only the counts of loops matter."""
+    each = nest(job.program).total(loop_counts(job.program, operands))
+    if isinstance(job, Map):
+        return each * (results + _CALL)
+    terms = math.prod(operands[0].shape)
+    if not isinstance(job, Sum):
+        return terms * (each + 1)
+    needs_two_prod = len(job.terms[0]) == 2 and FLOAT64 in job.factors
+    summing = 4 if estimates.applies(job, terms) else 50 if needs_two_prod else 14
+    return terms * (each + summing * len(job.terms))

@@ -2,165 +2,175 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from gpufma.backends.reference import costs, exact, integer, threads
+from gpufma.backends.reference import costs, threads
 from gpufma.backends.reference.floats import floating
+from gpufma.backends.reference.primitives import PRIMITIVES, Site
 from gpufma.core import blocks
+from gpufma.core.binary import Bits
 from gpufma.core.caching import per_program
-from gpufma.core.types import FLOAT32, FLOAT64, INDEX, Bits, Format, Rounding, require_format
-from gpufma.ir.program import LEAVES, ROUNDED, Node, Program
+from gpufma.core.types import INDEX, require_format
+from gpufma.ir.program import Apply, Lookup, Loop, Program, Region, dying
 
 # Smaller blocks fit the cache better, but threads then wait for each other at the GIL.
 _BLOCK, _BLOCK_OF_FEW_PASSES, _FEW_PASSES = 1 << 17, 1 << 18, 12
 
-Step = Callable[[list[Any]], None]
+# Stands for a value that is not alive, and for no room.
+_NOTHING = floating.NO_ROOM
+
+# A step updates the list of all values. After those come no room, and the room for the result.
+Step: TypeAlias = Callable[[list[Bits]], None]
+HostRun: TypeAlias = Callable[[Sequence[Bits], Sequence[Bits]], None]
 
 
-class _Evaluator(NamedTuple):
-    slots: list[Any]  # one for each node that is no input, with the constants filled in
-    steps: list[Step]
+def _application(program: Program, statement: Apply, dead: list[int], ieee: bool) -> Step:
+    result, op, args, rounding = statement
+    element = program.types[result]
+    fmt = require_format(element) if ieee and op.rounded else None
+    in_place = floating.in_place(op, fmt, rounding) if fmt else None
+    site = Site(op, program.types[args[-1]], element, rounding, ieee)
+    function = in_place or PRIMITIVES[op](site)
+    if in_place:
+        is_last = statement is program.body[-1] and program.outputs == (result,)
+        args = (*args, -1 if is_last else -2)
+    visible = fmt if result in program.nan_visible else None
 
-
-def _converter(source: Any, target: Format, mode: Rounding, ieee: bool) -> Callable[[Bits], Bits]:
-    if source is INDEX:
-        from_float64 = _converter(FLOAT64, target, mode, ieee)
-        return lambda x: from_float64(x.astype(np.float64).view(np.uint64))
-    if source is target:
-        return np.copy if ieee else lambda x: exact.canonical(x.copy(), target)
-    if ieee:
-        return lambda x: floating.narrow(floating.widen(x, source), target, mode)
-    return lambda x: integer.convert(x, source, target, mode)
-
-
-def _function(program: Program, k: int, ieee: bool) -> Callable[..., Bits]:
-    node = program.nodes[k]
-    source = program.nodes[node.args[-1]].type
-    if node.op in ("carry", "result"):
-        return lambda x: x
-    if node.op == "lookup":
-        return lambda table, index: table[index + node.attr]
-    if ieee and source in (FLOAT32, FLOAT64) and node.op in floating.EXACT:
-        return floating.exactly(node.op, require_format(source))
-    if node.op not in ROUNDED:
-        operation = exact.OPERATIONS[node.op]
-        return lambda *x: operation(*x, source)
-    fmt, mode = require_format(node.type), Rounding(node.attr)
-    if node.op == "convert":
-        return _converter(source, fmt, mode, ieee)
-    fast = floating.arithmetic(node.op, fmt, mode) if ieee else None
-    return fast or integer.arithmetic(node.op, fmt, mode)
-
-
-def _operation_step(program: Program, k: int, ieee: bool) -> Step:
-    node = program.nodes[k]
-    fmt: Any = node.type
-    on_floats = ieee and node.op in ROUNDED
-    in_place = floating.in_place(node.op, fmt, Rounding(node.attr)) if on_floats else None
-    function = in_place or _function(program, k, ieee)
-    # The last slot is the room for the program's result, and the one before it stays None.
-    last = k == program.outputs[0] == len(program.nodes) - 1 and len(program.outputs) == 1
-    args = node.args if in_place is None else (*node.args, -1 if last else -2)
-    canonical = on_floats and k in program.nan_visible
-    dead = [arg for arg in node.args if program.last_use[arg] == k]
-
-    def step(values: list[Any]) -> None:
-        result = function(*[values[arg] for arg in args])
-        values[k] = floating.canonical(result, fmt) if canonical else result
-        for arg in dead:
-            values[arg] = None
+    def step(values: list[Bits]) -> None:
+        bits = function(*[values[arg] for arg in args])
+        values[result] = floating.canonical(bits, visible) if visible else bits
+        for value in dead:
+            values[value] = _NOTHING
 
     return step
 
 
-def _loop_step(k: int, loop: Node, end: Node, body: list[Step]) -> Step:
-    updates = end.updates
+def _lookup(statement: Lookup) -> Step:
+    def step(values: list[Bits]) -> None:
+        table, position = values[statement.table], values[statement.position]
+        values[statement.result] = table[position + statement.offset]
 
-    def step(values: list[Any]) -> None:
-        for i in range(*(int(values[bound][0]) for bound in loop.args)):
-            values[k] = np.array([i], INDEX.bits)
+    return step
+
+
+def _loop(program: Program, loop: Loop, dead: list[int], ieee: bool) -> Step:
+    body = _steps(program, loop.body, [carry.update for carry in loop.carries], (), ieee)
+
+    def step(values: list[Bits]) -> None:
+        state = [values[carry.initial] for carry in loop.carries]
+        for i in range(int(values[loop.begin][0]), int(values[loop.end][0])):
+            values[loop.counter] = np.array([i], INDEX.bits)
+            for carry, bits in zip(loop.carries, state):
+                values[carry.current] = bits
             for inner in body:
                 inner(values)
-            for carry, value in [(carry, values[update]) for carry, update in updates]:
-                values[carry] = value
+            state = [values[carry.update] for carry in loop.carries]
+        for carry, bits in zip(loop.carries, state):
+            values[carry.result], values[carry.current] = bits, _NOTHING
+        for value in dead:
+            values[value] = _NOTHING
 
     return step
 
 
-@per_program
-def _evaluator(program: Program, ieee: bool) -> _Evaluator:
-    bodies: list[list[Step]] = [[]]
-    for k, node in enumerate(program.nodes):
-        if node.op == "loop":
-            bodies.append([])
-        elif node.op == "end":
-            body, loop = bodies.pop(), node.args[0]
-            bodies[-1].append(_loop_step(loop, program.nodes[loop], node, body))
-        elif node.op not in LEAVES:
-            bodies[-1].append(_operation_step(program, k, ieee))
-    slots = [
-        np.array([node.attr], node.type.bits) if node.op == "constant" else None
-        for node in program.nodes[len(program.inputs) :]
-    ]
-    return _Evaluator(slots, bodies[0])
+def _steps(
+    program: Program, region: Region, kept: Collection[int], given: Iterable[int], ieee: bool
+) -> list[Step]:
+    steps = []
+    for statement, dead in zip(region, dying(region, kept, given)):
+        if isinstance(statement, Apply):
+            steps.append(_application(program, statement, dead, ieee))
+        elif isinstance(statement, Loop):
+            steps.append(_loop(program, statement, dead, ieee))
+        else:
+            steps.append(_lookup(statement))
+    return steps
 
 
-def _flat(array: Bits, shape: tuple[int, ...]) -> Bits:
+def _flat(array: Bits, shape: blocks.Shape) -> Bits:
     """`array` broadcast to `shape`, as a vector; of length 1 if all of it is one value."""
     if array.shape != shape and array.size != 1:
         array = np.broadcast_to(array, shape)
-    if array.dtype.kind == "b":  # any non-zero byte is true
+    if array.itemsize == 1:  # in a mask, any non-zero byte is true
         array = array.view(np.uint8) != 0
     return blocks.packed(array).ravel()
 
 
-@np.errstate(all="ignore")
-def evaluate(
-    program: Program, vectors: list[Bits], integers_only: bool = False, room: Bits | None = None
-) -> list[Bits]:
-    """Of packed vectors of one length or of length 1. A result may be an input or a constant, or
-    lie in `room`, a packed vector which is written only after the inputs are read.
-    """
-    slots, steps = _evaluator(program, floating.is_ieee() and not integers_only)
-    values: list[Any] = [*vectors, *slots, None, room]
-    for step in steps:
-        step(values)
-    return [values[k] for k in program.outputs]
+class _Evaluator:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._steps: dict[bool, list[Step]] = {}
+        self._slots = [
+            np.array([program.constants[k]], element.bits) if k in program.constants else _NOTHING
+            for k, element in enumerate(program.types)
+        ][len(program.inputs) :]
+        few = not program.loops and costs.nest(program).cost <= _FEW_PASSES
+        # Programs with very many live values take smaller blocks, to bound their memory.
+        self.block = min(_BLOCK_OF_FEW_PASSES if few else _BLOCK, (1 << 22) // program.peak_values)
+
+    @np.errstate(all="ignore")
+    def run_block(
+        self, integers_only: bool, inputs: Sequence[Bits], outputs: Sequence[Bits]
+    ) -> None:
+        program, first, ieee = self._program, outputs[0], floating.is_ieee() and not integers_only
+        if ieee not in self._steps:
+            given = range(len(inputs))
+            self._steps[ieee] = _steps(program, program.body, program.outputs, given, ieee)
+        shape, tables = first.shape, program.tables
+        values = [_flat(x, x.shape if k in tables else shape) for k, x in enumerate(inputs)]
+        # The room is written only after the inputs are read.
+        room = first.ravel() if blocks.is_packed(first) else _NOTHING
+        values += *self._slots, _NOTHING, room
+        for step in self._steps[ieee]:
+            step(values)
+        results = [values[k] for k in program.outputs]
+        if len(outputs) > 1:  # a result may be an input that another output is about to overwrite
+            results = [
+                x.copy() if any(np.may_share_memory(x, y) for y in inputs) else x for x in results
+            ]
+        for result, output in zip(results, outputs):
+            if result is not room:
+                output[...] = result.reshape(shape if len(result) > 1 else ())
+
+    def run_blocks(
+        self, integers_only: bool, inputs: Sequence[Bits], outputs: Sequence[Bits]
+    ) -> None:
+        def work(box: blocks.Box) -> None:
+            parts = self._program.parts(inputs, box)
+            self.run_block(integers_only, parts, [output[box] for output in outputs])
+
+        threads.for_each(work, blocks.boxes(outputs[0].shape, self.block))
 
 
-def _run_block(
-    program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits], integers_only: bool
-) -> None:
-    shape = outputs[0].shape
-    vectors = [_flat(x, x.shape if k in program.tables else shape) for k, x in enumerate(inputs)]
-    room = outputs[0].reshape(-1) if blocks.is_packed(outputs[0]) else None
-    results = evaluate(program, vectors, integers_only, room)
-    if len(outputs) > 1:  # a result may be an input that another output is about to overwrite
-        results = [
-            x.copy() if any(np.may_share_memory(x, y) for y in inputs) else x for x in results
-        ]
-    for result, output in zip(results, outputs):
-        output[...] = (  # which costs nothing if the result lies there
-            result if len(shape) == 1 else result.reshape(shape if len(result) > 1 else ())
-        )
+_evaluator = per_program(_Evaluator)
+
+
+def prepare(program: Program, size: int, integers_only: bool = False) -> HostRun:
+    """For outputs of `size` elements, as a `Map` describes them."""
+    evaluator = _evaluator(program)
+    return partial(
+        evaluator.run_block if size <= evaluator.block else evaluator.run_blocks, integers_only
+    )
 
 
 def run(
     program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits], integers_only: bool = False
 ) -> None:
-    """Fill non-empty `outputs` of one shape. One may be an input, but may not overlap otherwise."""
-    # Programs with very many live values take smaller blocks, to bound their memory.
-    few = not program.loops and costs.passes_each(program, ()) <= _FEW_PASSES
-    block = min(_BLOCK_OF_FEW_PASSES if few else _BLOCK, (1 << 22) // program.peak_values)
-    if outputs[0].size <= block:
-        _run_block(program, inputs, outputs, integers_only)
-        return
+    prepare(program, outputs[0].size, integers_only)(inputs, outputs)
 
-    def work(box: blocks.Box) -> None:
-        parts = [x if k in program.tables else blocks.part(x, box) for k, x in enumerate(inputs)]
-        _run_block(program, parts, [output[box] for output in outputs], integers_only)
 
-    threads.for_each(work, blocks.boxes(outputs[0].shape, block))
+def mapped(program: Program, inputs: Sequence[Bits]) -> Sequence[Bits]:
+    """The outputs for inputs of one shape. Those of the identity are the inputs themselves."""
+    if program.is_identity:
+        return inputs
+    outputs = [np.empty(inputs[0].shape, element.bits) for element in program.output_types]
+    evaluator = _evaluator(program)
+    for box in blocks.boxes(inputs[0].shape, evaluator.block):  # the caller may be on a thread
+        evaluator.run_block(
+            False, program.parts(inputs, box), [blocks.within(x, box) for x in outputs]
+        )
+    return outputs

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from gpufma.backends.reference.integer import choose
-from gpufma.core.types import Bits, Format
+from gpufma.backends.reference.integer import choose, rounds_away
+from gpufma.core.binary import Bits
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import Format, Type
 
 
 def signed_view(x: Bits) -> Bits:
@@ -36,56 +36,34 @@ def canonical(x: Bits, fmt: Format) -> Bits:
     return x
 
 
-def _comparison(compare: np.ufunc) -> Callable[[Bits, Bits, Format], Bits]:
-    def apply(x: Bits, y: Bits, fmt: Format) -> Bits:
-        ordered = ~(isnan(x, fmt) | isnan(y, fmt))
-        return compare(_value_order(x, fmt), _value_order(y, fmt)) & ordered
-
-    return apply
+def compare(ufunc: np.ufunc, x: Bits, y: Bits, fmt: Format) -> Bits:
+    ordered = ~(isnan(x, fmt) | isnan(y, fmt))
+    return ufunc(_value_order(x, fmt), _value_order(y, fmt)) & ordered
 
 
-def _extreme(compare: np.ufunc) -> Callable[[Bits, Bits, Format], Bits]:
-    def apply(x: Bits, y: Bits, fmt: Format) -> Bits:
-        first = compare(order(x, fmt), order(y, fmt)) & ~isnan(x, fmt) | isnan(y, fmt)
-        return canonical(choose(first, x, y), fmt)
-
-    return apply
+def equal(x: Bits, y: Bits, element: Type) -> Bits:
+    if not isinstance(element, Format):
+        return x == y
+    return (x == y) & ~isnan(y, element) | ((x | y) << 1 == 0)
 
 
-def _to_integer(x: Bits, fmt: Format, nearest: bool) -> Bits:
+def extreme(prefers: np.ufunc, x: Bits, y: Bits, fmt: Format) -> Bits:
+    first = prefers(order(x, fmt), order(y, fmt)) & ~isnan(x, fmt) | isnan(y, fmt)
+    return canonical(choose(first, x, y), fmt)
+
+
+def to_integer(mode: Rounding, x: Bits, fmt: Format) -> Bits:
     sign, magnitude = x & fmt.sign, x & fmt.magnitude
     top = fmt.bias + fmt.fraction_bits
     places = top - np.clip(magnitude >> fmt.fraction_bits, fmt.bias, top)
     fraction = (fmt.bits.type(1) << places) - 1
-    if nearest:
+    if mode == Rounding.NEAREST_EVEN:
         increment = ((fraction >> 1) + ((magnitude >> places) & 1)) & fraction
         reaches_one = magnitude > fmt.one - fmt.min_normal
     else:
-        increment = fraction * (sign != 0)
-        reaches_one = x > fmt.sign
+        away = rounds_away(sign != 0, mode)
+        increment, reaches_one = fraction * away, (magnitude != 0) & away
     small = fmt.bits.type(fmt.one) * reaches_one
     return canonical(
         choose(magnitude < fmt.one, small, (magnitude + increment) & ~fraction) | sign, fmt
     )
-
-
-# Each takes its operands, then the type of the last one.
-OPERATIONS: dict[str, Callable[..., Bits]] = {
-    "abs": lambda x, fmt: x & fmt.magnitude,
-    "negative": lambda x, fmt: x ^ fmt.sign,
-    "copysign": lambda x, y, fmt: x & fmt.magnitude | y & fmt.sign,
-    "floor": lambda x, fmt: _to_integer(x, fmt, nearest=False),
-    "rint": lambda x, fmt: _to_integer(x, fmt, nearest=True),
-    "fmin": _extreme(np.less),
-    "fmax": _extreme(np.greater),
-    "isnan": isnan,
-    "isfinite": lambda x, fmt: x & fmt.magnitude < fmt.infinity,
-    "less": _comparison(np.less),
-    "less_equal": _comparison(np.less_equal),
-    "equal": _comparison(np.equal),
-    "where": lambda mask, x, y, _: choose(mask, x, y),
-    "and": lambda x, y, _: x & y,
-    "or": lambda x, y, _: x | y,
-    "xor": lambda x, y, _: x ^ y,
-    "not": lambda x, _: ~x,
-}

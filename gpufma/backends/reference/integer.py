@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpufma.core.types import FLOAT64, Bits, Format, Rounding
+from gpufma.core.binary import Bits
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import FLOAT64, Format
 
 _PRECISION = FLOAT64.precision
 _ZERO_EXPONENT = -(1 << 20)  # so that a zero is always the smaller term of a sum
@@ -161,20 +163,18 @@ def fma(a_bits: Bits, b_bits: Bits, c_bits: Bits, fmt: Format, mode: Rounding) -
     return with_specials(bits, nan, infinite | c.infinite, c.negative ^ (infinite & subtract), fmt)
 
 
-def from_fma(
-    op: str, fused: Callable[[Bits, Bits, Bits], Bits], fmt: Format, mode: Rounding
-) -> Callable[..., Bits] | None:
-    """`op` in terms of an fma that broadcasts, if it can be written so."""
-    one = np.array([fmt.one], fmt.bits)
-    # The zero that leaves both zeros as they are.
-    zero = np.array([0 if mode == Rounding.DOWN else fmt.sign], fmt.bits)
-    forms: dict[str, Callable[..., Bits]] = {
-        "fma": fused,
-        "add": lambda a, b: fused(a, one, b),
-        "subtract": lambda a, b: fused(b, one | fmt.sign, a),
-        "multiply": lambda a, b: fused(a, b, zero),
-    }
-    return forms.get(op)
+def add(fused: Callable[..., Bits], a: Bits, b: Bits, fmt: Format, mode: Rounding) -> Bits:
+    """This and the next two take a function like `fma`."""
+    return fused(a, np.broadcast_to(fmt.bits.type(fmt.one), a.shape), b, fmt, mode)
+
+
+def subtract(fused: Callable[..., Bits], a: Bits, b: Bits, fmt: Format, mode: Rounding) -> Bits:
+    return add(fused, a, b ^ fmt.sign, fmt, mode)
+
+
+def multiply(fused: Callable[..., Bits], a: Bits, b: Bits, fmt: Format, mode: Rounding) -> Bits:
+    zero = fmt.bits.type(0 if mode == Rounding.DOWN else fmt.sign)  # it changes neither zero
+    return fused(a, b, np.broadcast_to(zero, a.shape), fmt, mode)
 
 
 def divide(a_bits: Bits, b_bits: Bits, fmt: Format, mode: Rounding) -> Bits:
@@ -212,12 +212,6 @@ def convert(bits: Bits, source: Format, target: Format, mode: Rounding) -> Bits:
     return with_specials(rounded, nan, infinite, negative, target)
 
 
-def arithmetic(op: str, fmt: Format, mode: Rounding) -> Callable[..., Bits]:
-    """The function for one operation; its operands may have length 1."""
-
-    def broadcasting(function: Callable[..., Bits]) -> Callable[..., Bits]:
-        return lambda *x: function(*np.broadcast_arrays(*x), fmt, mode)
-
-    return from_fma(op, broadcasting(fma), fmt, mode) or broadcasting(
-        divide if op == "divide" else sqrt
-    )
+def broadcasting(function: Callable[..., Bits], fmt: Format, mode: Rounding) -> Callable[..., Bits]:
+    """One of the functions here, for operands that may also have length 1."""
+    return lambda *x: function(*np.broadcast_arrays(*x), fmt, mode)

@@ -8,9 +8,11 @@ import numpy as np
 
 from gpufma.backends.reference import integer
 from gpufma.backends.reference.floats import floating
+from gpufma.core.binary import Bits
+from gpufma.core.rounding import Rounding
 from gpufma.core.scalars import round_ratio
-from gpufma.core.types import FLOAT64, Bits, Format, Rounding
-from gpufma.ir.jobs import (
+from gpufma.core.types import FLOAT64, Format
+from gpufma.ir.partials import (
     LOW_SPECIAL,
     MINUS,
     MINUS_INFINITY,

@@ -1,4 +1,4 @@
-"""Reductions over NumPy arrays."""
+"""Exact sums over NumPy arrays: an estimate first, and long accumulators where that is in doubt."""
 
 from __future__ import annotations
 
@@ -7,74 +7,75 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpufma.backends.reference import accumulator, rounding, tiles
+from gpufma.backends.memory import View
+from gpufma.backends.reference import accumulator, rounding
 from gpufma.backends.reference.accumulator import MAX_TERMS, Factor
+from gpufma.backends.reference.evaluator import HostRun
 from gpufma.backends.reference.floats import estimates, matrix
+from gpufma.backends.reference.tiles import Method, Tiling
 from gpufma.core import blocks
+from gpufma.core.binary import Bits
 from gpufma.core.blocks import Box
-from gpufma.core.types import Bits, Format, Rounding
-from gpufma.ir.jobs import Extreme, Partial, Sum, concatenated, merged
-
-_EXTREMES = 1 << 18  # results at a time, which bounds the temporaries
+from gpufma.core.rounding import Rounding
+from gpufma.ir.jobs import Sum
+from gpufma.ir.partials import Partial, concatenated, merged
+from gpufma.ir.program import identity
 
 
 def _exact_product(first: Factor, second: Factor) -> Partial:
     (x, x_format), (y, y_format) = first, second
-    job = Sum((x_format, y_format), ((0, 1),), 0, x_format, Rounding.NEAREST_EVEN)
+    job = Sum(identity(x_format, y_format), ((0, 1),), (), x_format, Rounding.NEAREST_EVEN)
     return matrix.tile_product(first, second) or partial_sums(job, [x, y], 2)
 
 
-_EXACT = tiles.Method(
-    accumulator.tile_sum, _exact_product, merged, Partial.carried, Partial.of_low_words
-)
-_ESTIMATED = tiles.Method(
+_EXACT = Method(accumulator.tile_sum, _exact_product, merged, Partial.carried, Partial.of_low_words)
+_ESTIMATED = Method(
     estimates.of_tile, estimates.of_matrices, estimates.merged, lambda x: x, estimates.doubting_nan
 )
 
 
-def _round_exactly(job: Sum, views: Sequence[Bits], output: Bits) -> None:
-    def emit(box: Box, partial: Partial) -> None:
-        bits = rounding.round_partial(partial, job.result, job.rounding)
-        blocks.within(output, box)[...] = bits.reshape(blocks.box_shape(box))
+def _exactly(job: Sum, like: View, kept: int) -> HostRun:
+    tiling = Tiling(_EXACT, job, like, kept)
 
-    tiles.accumulate(_EXACT, job, views, output.ndim, emit)
+    def run(views: Sequence[Bits], results: Sequence[Bits]) -> None:
+        def emit(box: Box, partial: Partial) -> None:
+            own = blocks.within(results[0], box)
+            own[...] = rounding.round_partial(partial, job.result, job.rounding).reshape(own.shape)
+
+        tiling.accumulate(views, emit)
+
+    return run
 
 
 def _settle(job: Sum, views: Sequence[Bits], output: Bits, doubtful: Bits) -> None:
     """Round the sums at the flat places `doubtful` exactly; or all, if that is no slower."""
     step = MAX_TERMS // math.prod(views[0].shape[output.ndim :])
     if not step or 8 * len(doubtful) > output.size:
-        _round_exactly(job, views, output)
+        _exactly(job, views[0], output.ndim)(views, [output])
         return
     for start in range(0, len(doubtful), step):
         places = np.unravel_index(doubtful[start : start + step], output.shape)
-        bits = np.empty(len(places[0]), output.dtype)
-        _round_exactly(job, [view[places] for view in views], bits)
+        bits, chosen = np.empty(len(places[0]), output.dtype), [view[places] for view in views]
+        _exactly(job.plain(), chosen[0], 1)(chosen, [bits])
         output[places] = bits
 
 
-def exact_sum(job: Sum, views: Sequence[Bits], output: Bits) -> None:
-    def emit(box: Box, estimate: estimates.Estimate) -> None:
-        bits, doubtful = estimates.rounded(estimate, job.result, job.rounding)
-        own = blocks.within(output, box)
-        own[...] = bits.reshape(own.shape)
-        if len(places := np.flatnonzero(doubtful)):
-            _settle(job, [blocks.within(view, box) for view in views], own, places)
+def prepare(job: Sum, like: View, kept: int) -> HostRun:
+    if not estimates.applies(job, math.prod(like.shape[kept:])):
+        return _exactly(job, like, kept)
+    tiling = Tiling(_ESTIMATED, job, like, kept)
 
-    if estimates.applies(job, math.prod(views[0].shape[output.ndim :])):
-        tiles.accumulate(_ESTIMATED, job, views, output.ndim, emit)
-    else:
-        _round_exactly(job, views, output)
+    def run(views: Sequence[Bits], results: Sequence[Bits]) -> None:
+        def emit(box: Box, estimate: estimates.Estimate) -> None:
+            bits, doubtful = estimates.rounded(estimate, job.result, job.rounding)
+            own = blocks.within(results[0], box)
+            own[...] = bits.reshape(own.shape)
+            if len(places := doubtful.nonzero()[0]):
+                _settle(job, [blocks.within(view, box) for view in views], own, places)
 
+        tiling.accumulate(views, emit)
 
-def sum_of_vectors(job: Sum, vectors: Sequence[Bits]) -> Bits:
-    """As `exact_sum`, for a single sum or dot product of packed vectors that fit a tile."""
-    factors = [(x[np.newaxis], fmt) for x, fmt in zip(vectors, job.operands)]
-    if estimates.applies(job, len(vectors[0])):
-        bits, doubtful = estimates.rounded(estimates.of_tile(factors, 1), job.result, job.rounding)
-        if not doubtful[0]:
-            return bits
-    return rounding.round_partial(accumulator.tile_sum(factors, 1), job.result, job.rounding)
+    return run
 
 
 def partial_sums(job: Sum, views: Sequence[Bits], kept: int) -> Partial:
@@ -83,32 +84,5 @@ def partial_sums(job: Sum, views: Sequence[Bits], kept: int) -> Partial:
     def emit(box: Box, partial: Partial) -> None:
         found[tuple(part.start for part in box)] = partial
 
-    tiles.by_rows(_EXACT, job, views, kept, emit)
+    Tiling(_EXACT, job.plain(), views[0], kept).accumulate(views, emit)
     return concatenated([found[start] for start in sorted(found)])
-
-
-def extreme(job: Extreme, view: Bits, output: Bits) -> None:
-    for box in blocks.boxes(output.shape, _EXTREMES):
-        _extreme(job, blocks.within(view, box), blocks.within(output, box))
-
-
-def _extreme(job: Extreme, view: Bits, output: Bits) -> None:
-    axes, fmt = tuple(range(output.ndim, view.ndim)), job.operand
-    if not isinstance(fmt, Format):
-        output[...] = view.any(axes) if job.greatest else view.all(axes)
-        return
-    # As integers, positive floats sort upwards and negative ones downwards.
-    signed = view.view(view.dtype.str.replace("u", "i"))
-    if job.result is not fmt:
-        if job.greatest:
-            output[...] = np.bitwise_or.reduce(view, axes) & fmt.magnitude
-        else:  # +0 is the least unsigned integer, and -0 the least signed one
-            output[...] = (view.min(axes) != 0) & (signed.min(axes) != -fmt.sign)
-        return
-    most_positive, most_negative = np.array(signed.max(axes)), np.array(view.max(axes))
-    if job.greatest:
-        found = np.where(most_positive >= 0, most_positive.view(fmt.bits), view.min(axes))
-    else:
-        found = np.where(most_negative >= fmt.sign, most_negative, view.min(axes))
-    nan = (most_positive > fmt.infinity) | (most_negative > fmt.sign | fmt.infinity)
-    output[...] = np.where(nan, fmt.nan, found)

@@ -6,47 +6,50 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from gpufma.backends.reference import threads
+from gpufma.backends.memory import View
+from gpufma.backends.reference import evaluator, threads
 from gpufma.backends.reference.accumulator import MAX_TERMS, Factor
 from gpufma.backends.reference.floats import matrix
 from gpufma.core import blocks
+from gpufma.core.binary import Bits
 from gpufma.core.blocks import Box
-from gpufma.core.types import Bits
-from gpufma.ir.jobs import Sum
+from gpufma.ir.jobs import Contraction, Sum
 
 # Sums of a wide range have up to 135 digits each, which bounds how many a tile may have.
 _MAX_SUMS = 1 << 16
 
-# Is called, from any thread, with each box of the result and its sums.
-Emit = Callable[[Box, Any], None]
+# What a method makes of a tile's sums.
+Sums = TypeVar("Sums")
 
 
-class Method(NamedTuple):
+@dataclass(frozen=True)
+class Method(Generic[Sums]):
     """How the sums of a tile are formed and merged: exactly, or as estimates."""
 
-    of_tile: Callable[[Sequence[Factor], int], Any]
-    of_matrices: Callable[[Factor, Factor], Any]
-    merged: Callable[[list[Any]], Any]
-    carried: Callable[[Any], Any]  # ready for many more to be added
-    of_low_words: Callable[[Any], Any]  # with no say in which special value the sum is
+    of_tile: Callable[[Sequence[Factor], int], Sums]
+    of_matrices: Callable[[Factor, Factor], Sums]
+    merged: Callable[[list[Sums]], Sums]
+    carried: Callable[[Sums], Sums]  # ready for many more to be added
+    of_low_words: Callable[[Sums], Sums]  # with no say in which special value the sum is
 
 
-class _Rows:
+class _Rows(Generic[Sums]):
     """The sums of one box of the result, while their tiles come in from several threads."""
 
-    def __init__(self, method: Method, box: Box, tiles: int) -> None:
+    def __init__(self, method: Method[Sums], box: Box, tiles: int) -> None:
         self._method = method
         self.box = box
         self._waiting = tiles
-        self._partials: list[Any] = []
+        self._partials: list[Sums] = []
         self._lock = threading.Lock()
 
-    def add(self, partials: list[Any]) -> Any:
+    def add(self, partial: Sums) -> Sums | None:
         """The total, once the last tile is in."""
         with self._lock:
-            self._partials += partials
+            self._partials.append(partial)
             self._waiting -= 1
             if len(self._partials) > 1 and (len(self._partials) >= 16 or not self._waiting):
                 self._partials = [self._method.merged(self._partials)]
@@ -64,87 +67,83 @@ def _tile(view: Bits, count: int, axis: int) -> Bits:
     return blocks.packed(flat)
 
 
-def _terms(method: Method, job: Sum, partials: list[Any]) -> list[Any]:
-    """From one partial for each term."""
-    products = len(job.terms[0]) == 2
-    return [partials[0], *map(method.of_low_words, partials[1:])] if products else partials
+class Tiling(Generic[Sums]):
+    """Of all operands with the shape and strides of `like`, for results of `kept` axes.
 
+    Unless the job is a contraction, each box of the result is one run of its C order.
+    """
 
-def _by_matrices(method: Method, job: Sum, views: Sequence[Bits], emit: Emit) -> None:
-    *batches, rows, columns, length = views[0].shape
-
-    def pieces(total: int, step: int) -> list[slice]:
-        return [part for (part,) in blocks.boxes((total,), step)]
-
-    def product(term: tuple[int, ...], tile: Box) -> Any:
-        factors = [(views[k][tile][(0,) * len(batches)], job.operands[k]) for k in term]
-        return method.of_matrices(*factors)
-
-    spans = pieces(length, matrix.DEPTH)
-    for box in itertools.product(
-        *(pieces(n, 1) for n in batches), pieces(rows, matrix.SIDE), pieces(columns, matrix.SIDE)
-    ):
-        pending, count = _Rows(method, box, len(spans)), math.prod(blocks.box_shape(box))
-        partials = _addend_sums(method, job, views, box, count, 0)
-        for span in spans:
-            terms = _terms(method, job, [product(term, (*box, span)) for term in job.terms])
-            found = pending.add([*partials, *terms])
-            partials = []
-            if found is not None:
-                emit(box, found)
-
-
-def _addend_sums(
-    method: Method, job: Sum, views: Sequence[Bits], box: Box, count: int, axis: int
-) -> list[Any]:
-    addends = zip(views[job.varying :], job.operands[job.varying :])
-    return [
-        method.of_tile([(_tile(blocks.within(view, box), count, axis), fmt)], axis)
-        for view, fmt in addends
-    ]
-
-
-def by_rows(method: Method, job: Sum, views: Sequence[Bits], kept: int, emit: Emit) -> None:
-    """Each box is one run of the result's C order."""
-    rows, reduced = views[0].shape[:kept], views[0].shape[kept:]
-    length, total = math.prod(reduced), math.prod(rows)
-    strides = [
-        abs(s) or math.inf if n > 1 else math.inf for s, n in zip(views[0].strides, views[0].shape)
-    ]
-    across = min(strides[:kept], default=math.inf) < min(strides[kept:], default=math.inf)
-    count = min(total, MAX_TERMS // 32) if across else min(max(MAX_TERMS // length, 1), _MAX_SUMS)
-    spans = list(blocks.boxes(reduced, MAX_TERMS // count))
-
-    def tiles() -> Iterator[tuple[_Rows, Box]]:
-        for box in blocks.boxes(rows, count):
-            pending = _Rows(method, box, len(spans))
-            yield from ((pending, span) for span in spans)
-
-    def work(item: tuple[_Rows, Box]) -> None:
-        pending, span = item
-        sums = math.prod(blocks.box_shape(pending.box))
-        # NumPy is fast only along the last axis, so the longer side goes there.
-        axis = int(math.prod(blocks.box_shape(span)) >= sums or (not across and length >= 64))
-        parts = [_tile(view[pending.box + span], sums, axis) for view in views[: job.varying]]
-        partials = [
-            method.of_tile([(parts[k], job.operands[k]) for k in term], axis) for term in job.terms
+    def __init__(self, method: Method[Sums], job: Sum, like: View, kept: int) -> None:
+        self._method, self._job = method, job
+        self._factors, self._varying = job.factors, job.varying
+        self._rows, reduced = like.shape[:kept], like.shape[kept:]
+        self._length, total = math.prod(reduced), math.prod(self._rows)
+        strides = [
+            abs(s) or math.inf if n > 1 else math.inf for s, n in zip(like.strides, like.shape)
         ]
-        partials = _terms(method, job, partials)
-        if span is spans[0]:
-            partials += _addend_sums(method, job, views, pending.box, sums, axis)
-        found = pending.add(partials)
-        if found is not None:
-            emit(pending.box, found)
+        self._across = min(strides[:kept], default=math.inf) < min(strides[kept:], default=math.inf)
+        along = min(max(MAX_TERMS // self._length, 1), _MAX_SUMS)
+        self._count = min(total, MAX_TERMS // 32) if self._across else along
+        self._by_matrices = isinstance(job, Contraction) and matrix.pays(like.shape)
+        self._reduced = reduced
+        self._span = matrix.DEPTH if self._by_matrices else MAX_TERMS // self._count
+        self._whole = next(blocks.boxes(self._rows, total))
+        self._is_one_tile = (
+            total <= self._count and self._length <= self._span and not self._by_matrices
+        )
 
-    if total * length <= MAX_TERMS:
-        for item in tiles():
-            work(item)
-    else:
-        threads.for_each(work, tiles())
+    def _boxes(self) -> Iterator[Box]:
+        if not self._by_matrices:
+            return blocks.boxes(self._rows, self._count)
+        steps = [1] * (len(self._rows) - 2) + [matrix.SIDE] * 2
+        pieces = (
+            [part for (part,) in blocks.boxes((n,), step)] for n, step in zip(self._rows, steps)
+        )
+        return itertools.product(*pieces)
 
+    def _sums(self, parts: Sequence[Bits]) -> Sums:
+        """Of one tile of the varying operands, and of any addends that follow them."""
+        method, job, formats, shape = self._method, self._job, self._factors, parts[0].shape
+        count = math.prod(shape[: len(self._rows)])
+        # NumPy is fast only along the last axis, so the longer side goes there.
+        axis = int(parts[0].size >= count * count or (not self._across and self._length >= 64))
+        if self._by_matrices:
+            batch = (0,) * (len(shape) - 3)
+            found = [
+                method.of_matrices(*[(parts[k][batch], formats[k]) for k in t]) for t in job.terms
+            ]
+            axis = 0
+        else:
+            tiles = evaluator.mapped(
+                job.program, [_tile(x, count, axis) for x in parts[: self._varying]]
+            )
+            found = [method.of_tile([(tiles[k], formats[k]) for k in t], axis) for t in job.terms]
+        if len(found) > 1 and len(job.terms[0]) == 2:
+            found[1:] = map(method.of_low_words, found[1:])
+        for addend, fmt in zip(parts[self._varying :], job.addends):
+            found.append(method.of_tile([(_tile(addend, count, axis), fmt)], axis))
+        return found[0] if len(found) == 1 else method.merged(found)
 
-def accumulate(method: Method, job: Sum, views: Sequence[Bits], kept: int, emit: Emit) -> None:
-    if matrix.applies(job, views, kept):
-        _by_matrices(method, job, views, emit)
-    else:
-        by_rows(method, job, views, kept, emit)
+    def accumulate(self, views: Sequence[Bits], emit: Callable[[Box, Sums], None]) -> None:
+        """`emit` is called, from any thread, with each box of the result and its sums."""
+        if self._is_one_tile:
+            emit(self._whole, self._sums(views))
+            return
+        spans = list(blocks.boxes(self._reduced, self._span))
+        boxes = (_Rows(self._method, box, len(spans)) for box in self._boxes())
+        tiles = ((pending, span) for pending in boxes for span in spans)
+
+        def work(tile: tuple[_Rows[Sums], Box]) -> None:
+            pending, span = tile
+            parts = [view[pending.box + span] for view in views[: self._varying]]
+            if span is spans[0]:
+                parts += [blocks.within(view, pending.box) for view in views[self._varying :]]
+            total = pending.add(self._sums(parts))
+            if total is not None:
+                emit(pending.box, total)
+
+        if self._by_matrices or views[0].size <= MAX_TERMS:  # BLAS has threads of its own
+            for tile in tiles:
+                work(tile)
+        else:
+            threads.for_each(work, tiles)

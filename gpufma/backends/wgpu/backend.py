@@ -1,47 +1,48 @@
-"""The `Device` of a wgpu adapter. Loading this module loads wgpu."""
+"""The back end of a wgpu adapter. Loading this module loads wgpu."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 import wgpu
 
 from gpufma.backends.memory import Resident, View
-from gpufma.backends.wgpu import compiler, forking
+from gpufma.backends.protocol import Run
+from gpufma.backends.wgpu import compiler, forking, reductions
 from gpufma.backends.wgpu.checks.canaries import Verdict
-from gpufma.backends.wgpu.codegen.layout import Layout
+from gpufma.backends.wgpu.codegen.costs import needs_slicing
+from gpufma.backends.wgpu.codegen.layout import Layout, layout_of_call
 from gpufma.backends.wgpu.codegen.plans import Plans, variants_of
-from gpufma.backends.wgpu.runtime import streaming, summation
+from gpufma.backends.wgpu.runtime import streaming
 from gpufma.backends.wgpu.runtime.adapters import Adapter
 from gpufma.backends.wgpu.runtime.context import Context
-from gpufma.core.types import Format, Shape, Type
-from gpufma.ir.jobs import Extreme, Partial, Sum, concatenated
+from gpufma.core.blocks import Shape
+from gpufma.core.types import Format, Type
+from gpufma.ir.jobs import Job, Map, Sum
+from gpufma.ir.partials import Partial
 from gpufma.ir.program import Program
-from gpufma.placement.device import Device
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
 def exclusive(
-    function: Callable[Concatenate[AdapterDevice, Arguments], Result],
-) -> Callable[Concatenate[AdapterDevice, Arguments], Result]:
-    """Makes a function of a device the only user of its context, which must not be lost."""
+    function: Callable[Concatenate[WgpuBackend, Arguments], Result],
+) -> Callable[Concatenate[WgpuBackend, Arguments], Result]:
+    """Makes a function of a back end the only user of its context, which must not be lost."""
 
     @functools.wraps(function)
-    def locked(
-        device: AdapterDevice, /, *args: Arguments.args, **named: Arguments.kwargs
-    ) -> Result:
+    def locked(backend: WgpuBackend, /, *args: Arguments.args, **named: Arguments.kwargs) -> Result:
         forking.refuse_if_inherited()
-        context = device.context
+        context = backend.context
         # A context manager written in Python could be interrupted with the lock held.
         with context.lock:
             context.catch_up()
             try:
-                return function(device, *args, **named)
+                return function(backend, *args, **named)
             except wgpu.GPUError as error:
                 context.check_alive(error)
                 raise
@@ -49,11 +50,11 @@ def exclusive(
     return locked
 
 
-class AdapterDevice(Device):
+class WgpuBackend:
+    """`variant` is "auto" or the one that the user named. All variants share their arrays."""
+
     def __init__(self, adapter: Adapter, variant: str) -> None:
         self.adapter = self.memory = adapter
-        self.name, self.kind = adapter.name, adapter.kind
-        self.backend, self.driver = adapter.backend, adapter.driver
         self.variant = variant
 
     @cached_property
@@ -66,7 +67,7 @@ class AdapterDevice(Device):
         return compiler.Compiler(self.context, self.variant)
 
     @property
-    def wgpu_device(self) -> Any:
+    def wgpu_device(self) -> wgpu.GPUDevice:
         return self.context.device
 
     def is_usable(self) -> bool:
@@ -93,14 +94,16 @@ class AdapterDevice(Device):
         return arrays + 2 <= self.context.max_bindings  # with a table of steps, and a loop's state
 
     @exclusive
-    def share(self, data: Resident) -> Any:
+    def share(self, data: Resident) -> wgpu.GPUBuffer:
+        """The buffer of an array, with all earlier work on it submitted."""
         if data.offset or not data.is_contiguous:
             raise ValueError(
                 "this Array is a view that is not contiguous, or does not start where its buffer "
                 "does; take .buffer of the whole Array, or of a .copy()"
             )
         self.context.share(data.buffer)
-        return data.buffer.raw
+        raw: wgpu.GPUBuffer = data.buffer.raw
+        return raw
 
     @exclusive
     def empty(self, shape: Shape, element: Type) -> Resident:
@@ -111,23 +114,24 @@ class AdapterDevice(Device):
         streaming.copy(self.context, self.compiler.kernel, source, target)
 
     @exclusive
-    def run(self, program: Program, inputs: Sequence[View], outputs: Sequence[View]) -> None:
-        streaming.run(self.context, self.compiler.kernel, program, inputs, outputs)
-
-    def _summation(self, job: Sum, views: Sequence[View], kept: int) -> summation.Summation:
-        return summation.Summation(self.context, self.compiler, job, views, kept)
-
-    @exclusive
-    def reduce(self, job: Sum | Extreme, views: Sequence[View], output: View) -> None:
-        if isinstance(job, Sum):
-            self._summation(job, views, output.ndim).round_into(output)
+    def prepare(self, job: Job, operands: Sequence[View], results: Sequence[View]) -> Run:
+        if isinstance(job, Map):
+            kernel = self.compiler.kernel
+            run = streaming.prepare(self.context, kernel, job.program, operands, results)
         else:
-            summation.extreme(self.context, self.compiler, job, views[0], output)
+            run = reductions.prepare(self.context, self.compiler, job, operands, results)
+        return functools.partial(self._run, run)
 
     @exclusive
-    def partial_sums(self, job: Sum, views: Sequence[View], kept: int) -> Partial:
-        return concatenated(list(self._summation(job, views, kept).partials()))
+    def _run(self, run: Run, operands: Sequence[View], results: Sequence[View]) -> None:
+        run(operands, results)
 
     @exclusive
-    def source(self, program: Program, layout: Layout, sliced: bool) -> str:
-        return self.compiler.kernel(program, layout, sliced).source
+    def partial_sums(self, job: Sum, operands: Sequence[View], kept: int) -> Partial:
+        return reductions.partial_sums(self.context, self.compiler, job, operands, kept)
+
+    @exclusive
+    def source(self, program: Program, inputs: Sequence[View], shape: Shape) -> str:
+        """The checked WGSL for a call with new results of `shape`."""
+        layout = layout_of_call(program, inputs, shape)
+        return self.compiler.kernel(program, layout, needs_slicing(program, inputs)).source

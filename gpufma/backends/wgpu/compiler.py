@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from functools import cache, partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
-from gpufma.backends.wgpu.checks import canaries, integers, map_check, reducer_check
+from gpufma.backends.wgpu.checks import canaries, extreme_check, integers, map_check, sum_check
+from gpufma.backends.wgpu.codegen.extreme_shader import ExtremeForm
 from gpufma.backends.wgpu.codegen.layout import Layout
-from gpufma.backends.wgpu.codegen.plans import FUSABLE, VARIANTS, Plan, variants_of
-from gpufma.backends.wgpu.codegen.reducer_shaders import ExtremeForm, SumForm
+from gpufma.backends.wgpu.codegen.plans import VARIANTS, Plan, fusable_formats, variants_of
+from gpufma.backends.wgpu.codegen.sum_shader import SumForm
+from gpufma.backends.wgpu.runtime.compiled_extreme import CompiledExtreme
+from gpufma.backends.wgpu.runtime.compiled_sum import CompiledSum
 from gpufma.backends.wgpu.runtime.context import Context
 from gpufma.backends.wgpu.runtime.errors import ShaderFault, no_right_shader
 from gpufma.backends.wgpu.runtime.kernels import CompiledKernel
-from gpufma.backends.wgpu.runtime.reducers import CompiledExtreme, CompiledSum
 from gpufma.core.types import Format
 from gpufma.ir.program import Program
 
@@ -35,21 +37,21 @@ class Compiler:
 
     def _cached(self, make: Callable[..., Compiled], *key: Hashable) -> Compiled:
         cache = self._context.compiled
-        compiled = cache.get((self, *key))
-        if compiled is None:
-            compiled = make(*key)
-            cache.put((self, *key), compiled, compiled.nbytes)
+        found = cache.get((self, *key))
+        if found is not None:
+            return cast("Compiled", found)
+        compiled = make(*key)
+        cache.put((self, *key), compiled, compiled.nbytes)
         return compiled
 
     def kernel(self, program: Program, layout: Layout, sliced: bool) -> CompiledKernel:
         return self._cached(self._kernel, program, layout, sliced)
 
     def sum(self, form: SumForm) -> CompiledSum:
-        return self._cached(partial(self._reducer, CompiledSum, reducer_check.check_sum), form)
+        return self._cached(partial(self._reducer, CompiledSum, sum_check.check), form)
 
     def extreme(self, form: ExtremeForm) -> CompiledExtreme:
-        check = reducer_check.check_extreme
-        return self._cached(partial(self._reducer, CompiledExtreme, check), form)
+        return self._cached(partial(self._reducer, CompiledExtreme, extreme_check.check), form)
 
     def plan(self, fmt: Format, below: str | None = None) -> Plan:
         """The first variant of `fmt` that passes its canaries, or the first after `below`."""
@@ -68,8 +70,7 @@ class Compiler:
         raise AssertionError("emulated has no canary to fail")
 
     def plans(self, program: Program) -> dict[Format, Plan]:
-        rounded = {node.type for node in program.nodes if node.op in FUSABLE}
-        return {fmt: self.plan(fmt) for fmt in program.formats if fmt in rounded}
+        return {fmt: self.plan(fmt) for fmt in fusable_formats(program)}
 
     def _checked(
         self, build: Callable[[bool], Compiled], check: Callable[[Compiled], None]

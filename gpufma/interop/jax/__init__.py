@@ -3,40 +3,48 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
+from jax.typing import ArrayLike
 
-import gpufma
-from gpufma.array import labels
-from gpufma.array.call import DeviceSpec, broadcast
+from gpufma.algorithms.double_word import DoubleWord
+from gpufma.array import labels, operations
 from gpufma.array.gradient import grad
+from gpufma.array.hints import NDArray, RoundingName
 from gpufma.array.kernel import Kernel, joined
 from gpufma.array.operands import to_numpy
+from gpufma.core.blocks import broadcast
 from gpufma.core.types import format_of, promote
 from gpufma.interop.jax import linear
 from gpufma.interop.jax.host import on_host
-from gpufma.ir.structure import leaves, rebuild
-from gpufma.ir.tracing import is_weak
+from gpufma.ir.trees import leaves, rebuild
+from gpufma.ir.values import is_weak
+from gpufma.placement.selection import DeviceSpec
 
 __all__ = ["fma", "wrap"]
 
+# An argument's position or name.
+Place: TypeAlias = int | str
+# Its results are trees of JAX arrays, of whatever form its kernel returns.
+JaxFunction: TypeAlias = Callable[..., Any]
+
 jax.tree_util.register_pytree_node(
-    gpufma.DoubleWord,
+    DoubleWord,
     lambda x: ((x.hi, x.lo), None),
-    lambda _, words: gpufma.DoubleWord._from_words(*words),
+    lambda _, words: DoubleWord._from_words(*words),
 )
 
 
-def _is_count(x: Any) -> bool:
+def _is_count(x: jax.Array | NDArray) -> bool:
     return np.issubdtype(x.dtype, np.integer) and not x.ndim
 
 
-def _arrays(given: dict[Any, Any]) -> dict[Any, Any]:
+def _arrays(given: dict[Place, object]) -> dict[Place, jax.Array | NDArray]:
     """The arguments that are no Python scalars. JAX's weak ones take the others' format."""
     labels.require_broadcast_alike(map(labels.axes_of, given.values()))
     arrays = {
@@ -59,18 +67,18 @@ def _arrays(given: dict[Any, Any]) -> dict[Any, Any]:
     return arrays
 
 
-def _differentiable(kernel: Kernel, others: list[Any], device: DeviceSpec) -> Callable[..., Any]:
+def _differentiable(kernel: Kernel, others: list[object], device: DeviceSpec) -> JaxFunction:
     """`kernel` takes arrays, then `others`."""
 
     @jax.custom_jvp
-    def function(*arrays: Any) -> Any:
-        arrays = tuple(map(jnp.asarray, arrays))  # JAX may hand a scalar on as a Python number
+    def function(*given: ArrayLike) -> object:
+        arrays = tuple(map(jnp.asarray, given))  # JAX may hand a scalar on as a Python number
         counts = list(map(_is_count, arrays))
         shape = broadcast([x.shape for x in arrays])
         samples = [0 if count else np.empty(0, x.dtype) for x, count in zip(arrays, counts)]
-        types = kernel._prepare([*samples, *others], {})[0].result
+        types = kernel._traced([*samples, *others], {})[0].result
 
-        def compute(*values: Any) -> Any:
+        def compute(*values: NDArray) -> object:
             if any(count and x.size > 1 for x, count in zip(values, counts)):
                 raise ValueError(
                     "an integer argument, such as a loop's count, cannot be mapped by vmap"
@@ -88,7 +96,9 @@ def _differentiable(kernel: Kernel, others: list[Any], device: DeviceSpec) -> Ca
             same_rank,
         )
 
-    def jvp(arrays: Any, tangents: Any) -> Any:
+    def jvp(
+        arrays: Sequence[ArrayLike], tangents: Sequence[linear.Marked]
+    ) -> tuple[object, object]:
         tree = function(*arrays)
         results = leaves(tree)
         varied = [
@@ -114,17 +124,19 @@ def _differentiable(kernel: Kernel, others: list[Any], device: DeviceSpec) -> Ca
     return function
 
 
-def _reordered(kernel: Kernel, places: tuple[Any, ...], fixed: dict[Any, Any], *values: Any) -> Any:
+def _reordered(
+    kernel: Kernel, places: Sequence[Place], fixed: dict[Place, object], *values: object
+) -> object:
     args, named = joined(dict(zip(places, values)) | fixed)
-    return kernel(*args, **named)
+    return kernel.function(*args, **named)
 
 
-def wrap(kernel: Callable[..., Any], *, device: DeviceSpec = None) -> Callable[..., Any]:
+def wrap(kernel: Callable[..., object], *, device: DeviceSpec = None) -> JaxFunction:
     """A kernel, or one of gpufma's elementwise functions, as a function of JAX arrays."""
     inner = kernel if isinstance(kernel, Kernel) else Kernel(kernel)
 
     @functools.wraps(kernel, updated=())
-    def wrapped(*args: Any, **named: Any) -> Any:
+    def wrapped(*args: object, **named: object) -> object:
         given, fixed = inner._split(args, named)
         fixed |= {key: given.pop(key) for key in named if isinstance(given.get(key), str)}
         arrays = _arrays(given)
@@ -136,7 +148,13 @@ def wrap(kernel: Callable[..., Any], *, device: DeviceSpec = None) -> Callable[.
 
 
 def fma(
-    a: Any, b: Any, c: Any, /, *, rounding: str = "nearest_even", device: DeviceSpec = None
-) -> Any:
+    a: ArrayLike,
+    b: ArrayLike,
+    c: ArrayLike,
+    /,
+    *,
+    rounding: RoundingName = "nearest_even",
+    device: DeviceSpec = None,
+) -> jax.Array:
     """`gpufma.fma` on JAX arrays."""
-    return wrap(gpufma.fma, device=device)(a, b, c, rounding=rounding)
+    return wrap(operations.fma, device=device)(a, b, c, rounding=rounding)

@@ -17,17 +17,18 @@ _worker, _process = ThreadPoolExecutor(1, thread_name_prefix="gpufma-jax"), os.g
 _worker.submit(int).result()
 
 
-def on_host(function: Callable[..., Any], results: Any, operands: Sequence[Any]) -> Any:
-    """`function` of NumPy arrays. Under vmap, each gets a leading axis, which may broadcast."""
+def on_host(function: Callable[..., object], results: object, operands: Sequence[jax.Array]) -> Any:
+    """`function` of NumPy arrays, which gives a tree like `results`.
+
+    Under vmap, each operand gets a leading axis, which may broadcast.
+    """
     if not any(isinstance(x, jax.core.Tracer) for x in operands):
         return jax.tree.map(jnp.asarray, function(*map(np.asarray, operands)))
 
-    def callback(*arrays: Any) -> Any:
-        arrays = tuple(map(np.asarray, arrays))
-        return (
-            _worker.submit(function, *arrays).result()
-            if os.getpid() == _process
-            else function(*arrays)
-        )
+    def callback(*given: jax.Array) -> object:
+        arrays = list(map(np.asarray, given))
+        if os.getpid() != _process:  # a forked child has no such thread
+            return function(*arrays)
+        return _worker.submit(function, *arrays).result()
 
     return jax.pure_callback(callback, results, *operands, vmap_method="expand_dims")

@@ -14,7 +14,9 @@ import numpy as np
 
 from gpufma.backends.reference.accumulator import Factor
 from gpufma.backends.reference.floats import floating, matrix
-from gpufma.core.types import Bits, Format, Rounding
+from gpufma.core.binary import Bits
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import Format
 from gpufma.ir.jobs import Sum
 
 _EPSILON = 2.0**-52
@@ -40,7 +42,7 @@ def doubting_nan(estimate: Estimate) -> Estimate:
 
 
 def applies(job: Sum, length: int) -> bool:
-    narrow = all(fmt.width < 64 for fmt in (*job.operands, job.result))
+    narrow = all(fmt.width < 64 for fmt in (*job.factors, *job.addends, job.result))
     return narrow and (length >= _SHORT or len(job.terms[0]) == 2)
 
 

@@ -8,23 +8,26 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
 from gpufma.backends.reference import exact, integer
 from gpufma.backends.reference.floats import fused
-from gpufma.core.types import BFLOAT16, FLOAT32, FLOAT64, Bits, Format, Rounding
+from gpufma.core.binary import Bits
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import BFLOAT16, FLOAT32, FLOAT64, Format
+from gpufma.ops.arithmetic import ADD, DIVIDE, FMA, MULTIPLY, SQRT, SUBTRACT
+from gpufma.ops.record import Operation
 
-UFUNCS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "subtract": np.subtract,
-    "multiply": np.multiply,
-    "divide": np.divide,
-    "sqrt": np.sqrt,
+_UFUNCS = {
+    ADD: np.add,
+    SUBTRACT: np.subtract,
+    MULTIPLY: np.multiply,
+    DIVIDE: np.divide,
+    SQRT: np.sqrt,
 }
-# Operations that never round, and that NumPy does in one pass on float32 and float64.
-EXACT = frozenset({"less", "less_equal", "equal", "isnan", "isfinite", "floor", "rint"})
+_FROM_FMA = {ADD: integer.add, SUBTRACT: integer.subtract, MULTIPLY: integer.multiply}
+NO_ROOM: Bits = np.empty(0)
 _TO_INTEGER = {
     Rounding.NEAREST_EVEN: np.rint,
     Rounding.TOWARD_ZERO: np.trunc,
@@ -41,12 +44,12 @@ def is_ieee() -> bool:
     return (_SUBNORMAL + _SUBNORMAL) * 1e300 > 0 and 1 + _QUARTER_ULP == 1 - _QUARTER_ULP
 
 
-def _least(x: Bits) -> Any:
+def _least(x: Bits) -> float:
     """NaN if there is one. A reduction takes four times as long to start."""
     return x.item(x.argmin())
 
 
-def _greatest(x: Bits) -> Any:
+def _greatest(x: Bits) -> float:
     return x.item(x.argmax())
 
 
@@ -193,7 +196,7 @@ def _fma_float64(a: Bits, b: Bits, c: Bits, mode: Rounding) -> Bits:
     result = _add_to_pair(product, error, c.view(_F64), FLOAT64, mode)
     # An overflow leaves infinity or NaN, from which a directed mode may have stepped back.
     doubtful = may_underflow(x, y, product) | (result & FLOAT64.magnitude >= FLOAT64.infinity - 1)
-    return _redo(result, doubtful, integer.arithmetic("fma", FLOAT64, mode), (a, b, c))
+    return _redo(result, doubtful, integer.broadcasting(integer.fma, FLOAT64, mode), (a, b, c))
 
 
 def _redirect(nearest: Bits, error: Bits, mode: Rounding) -> None:
@@ -239,21 +242,27 @@ def _fma_float32(a: Bits, b: Bits, c: Bits) -> Bits:
     return result.view(FLOAT32.bits)
 
 
-def in_place(op: str, fmt: Format, mode: Rounding) -> Callable[..., Bits] | None:
+def in_place(op: Operation, fmt: Format, mode: Rounding) -> Callable[..., Bits] | None:
     """For what the processor does in one step: a function of the operands, and of room for the
-    result or None. That room may be an operand, and need not be used.
+    result or `NO_ROOM`. That room may be an operand, and need not be used.
     """
-    if mode != Rounding.NEAREST_EVEN or fmt.width == 16 or op not in ("fma", *UFUNCS):
+    if mode != Rounding.NEAREST_EVEN or fmt.width == 16 or op not in (FMA, *_UFUNCS):
         return None
     dtype, bits = fmt.dtype, fmt.bits
-    if op != "fma":
-        ufunc = UFUNCS[op]
-        return lambda *x: ufunc(*[v if v is None else v.view(dtype) for v in x]).view(bits)
+
+    def by_ufunc(*x: Bits) -> Bits:
+        if x[-1] is NO_ROOM:
+            return _UFUNCS[op](*[v.view(dtype) for v in x[:-1]]).view(bits)
+        _UFUNCS[op](*[v.view(dtype) for v in x])
+        return x[-1]
+
+    if op is not FMA:
+        return by_ufunc
     unfused = _fma_float32 if fmt is FLOAT32 else partial(_fma_float64, mode=mode)
     multiplier = fused.multiplier(fmt)
 
-    def fma(a: Bits, b: Bits, c: Bits, out: Bits | None) -> Bits:
-        out = np.empty(max(len(a), len(b), len(c)), bits) if out is None else out
+    def fma(a: Bits, b: Bits, c: Bits, out: Bits) -> Bits:
+        out = np.empty(max(len(a), len(b), len(c)), bits) if out is NO_ROOM else out
         if multiplier and multiplier.fma(a.view(dtype), b.view(dtype), c.view(dtype), out):
             return out
         return unfused(a, b, c)
@@ -261,26 +270,28 @@ def in_place(op: str, fmt: Format, mode: Rounding) -> Callable[..., Bits] | None
     return fma
 
 
-def exactly(op: str, fmt: Format) -> Callable[..., Bits]:
-    ufunc = getattr(np, op)
-    if op in ("floor", "rint"):
+def exactly(ufunc: np.ufunc, fmt: Format, gives_floats: bool) -> Callable[..., Bits]:
+    if gives_floats:
         return lambda x: canonical(ufunc(x.view(fmt.dtype)).view(fmt.bits), fmt)
     return lambda *x: ufunc(*[bits.view(fmt.dtype) for bits in x])
 
 
-def arithmetic(op: str, fmt: Format, mode: Rounding) -> Callable[..., Bits] | None:
+def arithmetic(op: Operation, fmt: Format, mode: Rounding) -> Callable[..., Bits] | None:
     """For an operation that `in_place` lacks; None where only integers will do."""
-    nearest = mode == Rounding.NEAREST_EVEN
-    if op == "fma":
-        if fmt is FLOAT64:
-            return lambda a, b, c: _fma_float64(a, b, c, mode)
-        return lambda a, b, c: _fma_to_odd(a, b, c, fmt, mode)
-    ufunc = UFUNCS[op]
-    if fmt is FLOAT64:
-        return integer.from_fma(op, lambda a, b, c: _fma_float64(a, b, c, mode), fmt, mode)
-    if op == "add" and not nearest:
+    if op is FMA:
+        return (
+            partial(_fma_float64, mode=mode)
+            if fmt is FLOAT64
+            else partial(_fma_to_odd, fmt=fmt, mode=mode)
+        )
+    if fmt is FLOAT64 and op in _FROM_FMA:
+        on_floats = partial(_FROM_FMA[op], lambda a, b, c, *_: _fma_float64(a, b, c, mode))
+        return integer.broadcasting(on_floats, fmt, mode)
+    if fmt is FLOAT64 or op not in _UFUNCS:
+        return None
+    if op is ADD and mode != Rounding.NEAREST_EVEN:
         return lambda a, b: _sum_to_odd(widen(a, fmt), widen(b, fmt), fmt, mode)
-    if op == "subtract" and not nearest:
+    if op is SUBTRACT and mode != Rounding.NEAREST_EVEN:
         return lambda a, b: _sum_to_odd(widen(a, fmt), -widen(b, fmt), fmt, mode)
     # With over twice the precision, a first rounding never lands where the second one decides.
-    return lambda *x: narrow(ufunc(*[widen(bits, fmt) for bits in x]), fmt, mode)
+    return lambda *x: narrow(_UFUNCS[op](*[widen(bits, fmt) for bits in x]), fmt, mode)

@@ -12,7 +12,8 @@ from functools import cache
 
 import numpy as np
 
-from gpufma.core.types import Bits, Format
+from gpufma.core.binary import Bits
+from gpufma.core.types import Format
 
 _multiply = np.multiply  # tests put an unfused one here
 

@@ -7,15 +7,14 @@ neither the library's order of operations nor its threads' modes can change them
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
 from gpufma.backends.reference.accumulator import Factor
 from gpufma.backends.reference.floats import floating
 from gpufma.core import blocks
-from gpufma.core.types import Bits
-from gpufma.ir.jobs import MINUS, PLUS, Partial, Sum
+from gpufma.core.binary import Bits
+from gpufma.ir.partials import MINUS, PLUS, Partial
 
 SIDE, DEPTH = 256, 2048  # of a tile
 _LEAST_SIDE = 24
@@ -23,14 +22,9 @@ _WIDTH = 16  # bits of a slice; half a digit
 _MAX_SLICES = 8
 
 
-def applies(job: Sum, views: Sequence[Bits], kept: int) -> bool:
-    """Whether the last two kept axes are the rows of one factor and the columns of the other."""
-    shape = views[0].shape
-    if kept < 2 or len(shape) != kept + 1 or min(shape[-3:-1]) < _LEAST_SIDE or shape[-1] < 8:
-        return False
-    return all(
-        len(t) == 2 and views[t[0]].strides[-2] == views[t[1]].strides[-3] == 0 for t in job.terms
-    )
+def pays(shape: blocks.Shape) -> bool:
+    """Whether a contraction is large enough, given the shape of its operands."""
+    return min(shape[-3:-1]) >= _LEAST_SIDE and shape[-1] >= 8
 
 
 def _slices(values: Bits) -> dict[int, Bits] | None:
@@ -49,7 +43,7 @@ def _slices(values: Bits) -> dict[int, Bits] | None:
 
 
 def widened(first: Factor, second: Factor) -> tuple[Bits, Bits]:
-    """The matrices behind two views with axes (row, column, term)."""
+    """The two matrices of a contraction's tile, as float64."""
     return (
         floating.widen(blocks.packed(first[0][:, 0]), first[1]),
         floating.widen(blocks.packed(second[0][0].T), second[1]),
@@ -58,7 +52,7 @@ def widened(first: Factor, second: Factor) -> tuple[Bits, Bits]:
 
 @np.errstate(all="ignore")
 def tile_product(first: Factor, second: Factor) -> Partial | None:
-    """Of two views with axes (row, column, term); None where slices cannot do it."""
+    """The exact sums of a contraction's tile; None if its values span too many binades."""
     if not floating.is_ieee():
         return None
     left, right = widened(first, second)

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpufma.backends.reference import evaluator as host
 from gpufma.core import cases
-from gpufma.core.types import Bits, Format
+from gpufma.core.binary import Bits
+from gpufma.core.types import Format
 from gpufma.ir.program import Program
-from gpufma.ir.tracing import active, trace_function
+from gpufma.ir.tracing import trace_function
+from gpufma.ir.values import Value, active
+from gpufma.ops.arithmetic import FMA
 
 NAMES = ("TwoProd fma", "multiply", "uncontracted a*b+c", "TwoSum")
 
 
-def formulas(a: Any, b: Any, c: Any) -> tuple[Any, ...]:
-    return active().apply("fma", [a, b, c]), a * b, a * b + c, b - ((a + b) - a)
+def formulas(a: Value, b: Value, c: Value) -> tuple[Value, ...]:
+    return active().apply(FMA, [a, b, c]), a * b, a * b + c, b - ((a + b) - a)
 
 
 class Batch(NamedTuple):

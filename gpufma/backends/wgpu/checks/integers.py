@@ -19,7 +19,8 @@ from gpufma.backends.wgpu.codegen.templates import Shader, render
 from gpufma.backends.wgpu.runtime.context import Context
 from gpufma.backends.wgpu.runtime.errors import ShaderFault, require_same
 from gpufma.backends.wgpu.runtime.staging import Chunk, stream
-from gpufma.core.types import FLOAT32, FLOAT64, Bits
+from gpufma.core.binary import Bits
+from gpufma.core.types import FLOAT32, FLOAT64
 
 
 class _Operands(NamedTuple):

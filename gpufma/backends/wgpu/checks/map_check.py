@@ -7,18 +7,21 @@ from functools import cache, partial
 
 import numpy as np
 
-from gpufma.backends.memory import Resident
+from gpufma.backends.memory import Resident, View
 from gpufma.backends.reference import evaluator as host
-from gpufma.backends.wgpu.codegen.layout import Walk
+from gpufma.backends.wgpu.codegen.costs import needs_slicing
+from gpufma.backends.wgpu.codegen.layout import Access, InPlace, Walk
 from gpufma.backends.wgpu.runtime.errors import require_same
-from gpufma.backends.wgpu.runtime.kernels import CompiledKernel, Input
+from gpufma.backends.wgpu.runtime.kernels import CompiledKernel
 from gpufma.backends.wgpu.runtime.staging import Chunk, stream
 from gpufma.core import cases
-from gpufma.core.types import INDEX, Bits, Format, Type
+from gpufma.core.binary import Bits
+from gpufma.core.types import INDEX, Format, Type
 
 _ORDINARY, _HARD, _COPIES = 544, 128, 8
 _COUNT = _ORDINARY + _HARD * _COPIES
-_BOUND = ("dense", "strided", "runs", "table")
+_WALKED = (Access.STRIDED, Access.RUNS)
+_BOUND = (Access.DENSE, Access.TABLE, *_WALKED)
 
 
 @cache
@@ -44,14 +47,22 @@ def _column(element: Type, position: int, iterations: int) -> Bits:
     return np.random.default_rng(position).random(_COUNT) < 0.5
 
 
+def _iterations(kernel: CompiledKernel) -> int:
+    """For every loop. Nested ones multiply, and must not pass what one dispatch may take."""
+    program = kernel.program
+    if kernel.sliced:
+        return 3 if len(program.loops) < 4 else 1
+    return next((n for n in (3, 2) if not needs_slicing(program, [n] * len(program.inputs))), 1)
+
+
 def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
     context, program, layout = kernel.context, kernel.program, kernel.layout
-    iterations = 3 if len(program.loops) < 4 else 1
-    columns = [_column(node.type, k, iterations) for k, node in enumerate(program.inputs)]
+    iterations = _iterations(kernel)
+    columns = [_column(element, k, iterations) for k, element in enumerate(program.input_types)]
     for k, how in enumerate(layout.access):
-        if how == "uniform":
+        if how == Access.UNIFORM:
             columns[k] = columns[k][scalar_case, ...]
-        elif how.startswith("out"):
+        elif isinstance(how, InPlace):
             columns[k] = columns[layout.access.index(how)]
     expected = [np.empty(_COUNT, element.bits) for element in program.output_types]
     host.run(program, columns, expected)
@@ -60,9 +71,9 @@ def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
     first = len(columns)
     contents = {k: columns[k] for k, how in enumerate(layout.access) if how in _BOUND}
     for j, results in enumerate(expected):
-        read = f"out{j}" in layout.access
-        contents[first + j] = columns[layout.access.index(f"out{j}")] if read else ~results
-    strided = [k for k, how in enumerate(layout.access) if how in ("strided", "runs")]
+        read = InPlace(j) in layout.access
+        contents[first + j] = columns[layout.access.index(InPlace(j))] if read else ~results
+    strided = [k for k, how in enumerate(layout.access) if how in _WALKED]
     strided += [first + j for j in layout.scattered]
     # No packet divides these lengths.
     inner = (1,) * (layout.rank - 3) + (2, 49)[max(3 - layout.rank, 0) :]
@@ -70,7 +81,7 @@ def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
 
     def scattered(k: int, stored: Bits) -> Bits:
         """Rows with gaps, or else transposed and reversed. What lies between must stay."""
-        if k < first and layout.access[k] == "runs":
+        if k < first and layout.access[k] == Access.RUNS:
             rows = stored[1:].reshape(-1, lengths[-1] + 2)[: _COUNT // lengths[-1], :-2]
             return rows.reshape(lengths)
         return stored[_COUNT:0:-1].reshape(lengths[::-1]).T
@@ -82,7 +93,7 @@ def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
         scattered(k, array)[...] = values.reshape(lengths)
         return array
 
-    types = [*(node.type for node in program.inputs), *program.output_types]
+    types = [*program.input_types, *program.output_types]
     uploads = [(stored(k, values), types[k]) for k, values in contents.items()]
     expected = [stored(k, results) for k, results in enumerate(expected, first)]
     actual = list(map(np.empty_like, expected))
@@ -95,7 +106,7 @@ def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
         views = {
             k: x.arranged(partial(scattered, k)) if k in strided else x for k, x in arrays.items()
         }
-        inputs: list[Input] = [views.get(k, column) for k, column in enumerate(columns)]
+        inputs: list[View] = [views.get(k, column) for k, column in enumerate(columns)]
         outputs = [views[k] for k in range(first, len(types))]
         walk = Walk(lengths * bool(strided), {k: views[k].strides for k in strided})
         kernel.launch(inputs, outputs, walk, budget=1)
@@ -110,8 +121,8 @@ def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
 def check(kernel: CompiledKernel) -> None:
     """Raise a ShaderFault unless every bit is the host's."""
     has_scalars = any(
-        how == "uniform" and node.type is not INDEX
-        for node, how in zip(kernel.program.inputs, kernel.layout.access)
+        how == Access.UNIFORM and element is not INDEX
+        for element, how in zip(kernel.program.input_types, kernel.layout.access)
     )
     # Scalars are the same for a whole dispatch, so they take turns: ordinary ones, then a hard one.
     for case in (0, 1, _ORDINARY // 2, _ORDINARY) if has_scalars else (0,):

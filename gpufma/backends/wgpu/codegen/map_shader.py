@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
+from gpufma.backends.memory import MAX_LANES, View
 from gpufma.backends.wgpu.codegen import costs, library
 from gpufma.backends.wgpu.codegen.inline import Body, inline
-from gpufma.backends.wgpu.codegen.layout import MAX_LANES, Layout
+from gpufma.backends.wgpu.codegen.layout import Access, InPlace, Layout, layout_of_call
 from gpufma.backends.wgpu.codegen.packets import Operand
-from gpufma.backends.wgpu.codegen.plans import Plans, careful_plans, variant_of
+from gpufma.backends.wgpu.codegen.plans import Plans, careful_plans, hardware_formats
 from gpufma.backends.wgpu.codegen.steps import table_driven
 from gpufma.backends.wgpu.codegen.templates import Binding, Shader, numbered, render
-from gpufma.core.types import Bits, Format
-from gpufma.ir.program import LEAVES, Program
+from gpufma.core.binary import Bits
+from gpufma.core.blocks import Shape
+from gpufma.ir.program import Program, walk
+from gpufma.ir.slicing import Nest, nest_of
+
+# The bindings that hold no operand: the loops' saved state, and the evaluator's table.
+STATE, STEPS = "state", "steps"
 
 _SHORT = 1_000  # instructions
 
@@ -34,14 +41,22 @@ USUAL_LIMITS = CodeLimits(6_000, 8_000, 18, 28_000)
 FXC_LIMITS = CodeLimits(1_000, 2_000, 10, 7_000)
 
 
+class Slot(NamedTuple):
+    """An operand that has a binding of its own, or is passed among the parameters."""
+
+    name: str
+    position: int  # among the inputs and then the outputs
+    access: Access
+
+
 class KernelShader(NamedTuple):
     shader: Shader
     lanes: int
-    bindings: tuple[tuple[str, int], ...]  # ("in", k), ("out", k), ("state", 0) or ("steps", 0)
+    slots: list[Slot]
+    bindings: list[str]  # their names, in order
     steps: Bits | None
     state_words: int  # for each packet
-    hardware_formats: tuple[Format, ...]
-    instructions: list[int]  # of each node for one element, if that takes every path
+    work: Nest  # the instructions of one element, if that takes every path
     code_size: int  # in instructions
 
 
@@ -58,11 +73,10 @@ def _careful(
     def load(k: int, lane: int) -> str:
         return inputs[k].any_lane(f"lane{lane}")
 
-    plans = careful_plans(plans)
     # Lanes that are taken together overlap in time. Adapters without u64 get the least code:
     # SwiftShader compiles it slowly, and pays for one turn even where there is no risk.
     together, limit = (4, limits.inline) if plans else (2, 4_500) if int64 else (1, _SHORT)
-    together, size = min(together, lanes), sum(costs.inlined(program, plans))
+    together, size = min(together, lanes), costs.code_size(program, plans)
     while together * size > limit:
         together //= 2
     if together:
@@ -72,19 +86,18 @@ def _careful(
 
 def _lanes(program: Program, layout: Layout, size: int, limits: CodeLimits) -> tuple[int, bool]:
     """Elements for each invocation, and whether straight-line code for them compiles in time."""
-    stored = [
-        n.type for n, how in zip(program.inputs, layout.access) if how not in ("uniform", "table")
-    ]
+    unpacked = (Access.UNIFORM, Access.TABLE)
+    stored = [t for t, how in zip(program.input_types, layout.access) if how not in unpacked]
     sizes = [element.itemsize for element in (*stored, *program.output_types)]
     fewest = max(4 // min(sizes), 1)
     lanes = max(16 // max(sizes), 4)
-    if "runs" in layout.access:  # a packet costs one more read, which a long one spreads
+    if Access.RUNS in layout.access:  # a packet costs one more read, which a long one spreads
         lanes = MAX_LANES
     if program.loops or size > _SHORT:
         lanes = 4  # as the step budget assumes
     while lanes > fewest and (layout.narrow or lanes * size > limits.vector):
         lanes //= 2
-    operations = sum(node.op not in LEAVES for node in program.nodes)
+    operations = sum(1 for _ in walk(program.body))
     limit = min(limits.per_operation * operations, limits.of_any_length)
     return lanes, lanes * size <= max(limits.inline, limit)
 
@@ -92,34 +105,49 @@ def _lanes(program: Program, layout: Layout, size: int, limits: CodeLimits) -> t
 def _operands(
     program: Program, layout: Layout, lanes: int, int64: bool
 ) -> tuple[list[Operand], list[Operand]]:
-    inputs, saved, first_word = [], [], 0
-    for k, (node, how) in enumerate(zip(program.inputs, layout.access)):
-        if how == "saved":
-            saved.append(Operand(f"in{k}", node.type, how, lanes, "state", first_word))
-            inputs.append(saved[-1])
-            first_word += saved[-1].word_count
-        elif how.startswith("out"):
-            alike = "strided" if int(how[3:]) in layout.scattered else "dense"
-            inputs.append(Operand(f"in{k}", node.type, alike, lanes, how, int64=int64))
+    """The inputs and the outputs."""
+    own = program.output_types[: len(program.outputs) - layout.access.count(Access.SAVED)]
+    outputs = []
+    for k, element in enumerate(own):
+        access = Access.STRIDED if k in layout.scattered else Access.DENSE
+        outputs.append(Operand(f"out{k}", element, access, lanes, f"out{k}", int64=int64))
+    inputs, first_word = [], 0
+    for k, (element, how) in enumerate(zip(program.input_types, layout.access)):
+        name = f"in{k}"
+        if isinstance(how, InPlace):
+            output = outputs[how.output]
+            inputs.append(Operand(name, element, output.access, lanes, output.name, int64=int64))
+        elif how == Access.SAVED:
+            inputs.append(Operand(name, element, how, lanes, STATE, first_word))
+            outputs.append(Operand(f"out{len(outputs)}", element, how, lanes, STATE, first_word))
+            first_word += inputs[-1].word_count
         else:
-            inputs.append(Operand(f"in{k}", node.type, how, lanes, f"in{k}", int64=int64))
-    own = program.output_types[: len(program.outputs) - len(saved)]
-    outputs = [
-        Operand(
-            f"out{k}",
-            element,
-            "strided" if k in layout.scattered else "dense",
-            lanes,
-            f"out{k}",
-            int64=int64,
-        )
-        for k, element in enumerate(own)
-    ]
-    outputs += [
-        Operand(f"out{k}", old.type, "saved", lanes, "state", old.first_word)
-        for k, old in enumerate(saved, len(own))
-    ]
+            inputs.append(Operand(name, element, how, lanes, name, int64=int64))
     return inputs, outputs
+
+
+def _bindings(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> list[Binding]:
+    read = [x for x in inputs if x.buffer == x.name and x.access != Access.UNIFORM]
+    bindings = {x.buffer: Binding(x.buffer, x.element) for x in read}
+    for x in outputs:
+        shares_words = x.access == Access.STRIDED and x.per_word > 1
+        bindings[x.buffer] = Binding(x.buffer, "atomic<u32>" if shares_words else x.element, True)
+    return list(bindings.values())
+
+
+def _parameters(operands: Sequence[Operand], rank: int) -> tuple[str, ...]:
+    """The fields of the uniform, which `CompiledKernel` fills by name."""
+    names = ["zero", "packets"]
+    if rank:
+        names += ["first", "count", *numbered("length", rank)]
+    for x in operands:
+        if x.access == Access.UNIFORM:
+            names += [x.name, f"{x.name}_high"][: x.type.words]
+        elif x.access == Access.TABLE:
+            names.append(f"{x.name}_offset")
+        elif x.access != Access.DENSE:
+            names += [f"{x.name}_offset", *numbered(f"{x.name}_stride", rank)]
+    return tuple(names)
 
 
 def kernel_shader(
@@ -131,74 +159,62 @@ def kernel_shader(
     limits: CodeLimits = USUAL_LIMITS,
 ) -> KernelShader:
     """With `int64`, loads and stores are of u64; the arithmetic is the same."""
-    paths = [costs.inlined(program, plans)]
-    lanes, inlined = _lanes(program, layout, sum(paths[0]), limits)
-    hardware = tuple(
-        fmt
-        for fmt in program.formats
-        if inlined
-        and any(n.type is fmt and variant_of(n, plans) != "emulated" for n in program.nodes)
-    )
+    element_size = costs.code_size(program, plans)
+    lanes, inlined = _lanes(program, layout, element_size, limits)
     inputs, outputs = _operands(program, layout, lanes, int64)
+    bindings = _bindings(inputs, outputs)
+    paths: list[costs.Cost] = []
     fast: list[str] = []
-    for output in outputs:
-        output.words = ["0u"] * output.word_count
     if inlined:
         fast, results = inline(program, plans, lanes, lambda k, lane: inputs[k].lane(lane))
         for output, values in zip(outputs, results):
             output.pack(values)
-    careful, steps, size = None, None, inlined * lanes * sum(paths[0])
+        paths.append(partial(costs.inlined, program, plans))
+    else:
+        plans = {}
+    hardware = hardware_formats(program, plans)
+    careful, steps, size = None, None, inlined * lanes * element_size
     if not inlined or any(plans[fmt].guards for fmt in hardware):
-        careful, steps = _careful(program, plans if inlined else {}, inputs, lanes, int64, limits)
+        exact = careful_plans(plans)
+        careful, steps = _careful(program, exact, inputs, lanes, int64, limits)
         if steps is None:
-            paths.append(costs.inlined(program, careful_plans(plans) if inlined else {}))
-            size += len(careful.results[0]) * sum(paths[1])
+            paths.append(partial(costs.inlined, program, exact))
+            size += len(careful.results[0]) * costs.code_size(program, exact)
         else:
-            paths.append(costs.table_driven(program))
+            paths.append(partial(costs.table_driven, program))
             size += _SHORT
+            bindings.append(Binding(STEPS, "vec4<u32>"))
 
-    bindings = {
-        x.buffer: Binding(x.buffer, x.element)
-        for x in inputs
-        if x.buffer == x.name and x.access != "uniform"
-    }
-    for x in outputs:
-        shares_words = x.access == "strided" and x.per_word > 1
-        bindings[x.buffer] = Binding(x.buffer, "atomic<u32>" if shares_words else x.element, True)
-    if steps is not None:
-        bindings["steps"] = Binding("steps", "vec4<u32>")
-    # An input that is an output shares its index too.
-    walked = [
-        x for x in (*inputs, *outputs) if x.access in ("strided", "runs") and x.buffer == x.name
-    ]
-    parameters = ["zero", "packets"]
-    for x in inputs:
-        if x.access == "uniform":
-            parameters += [x.name, f"{x.name}_high"][: x.type.words]
-    if walked:
-        parameters += ["first", "count", *numbered("length", layout.rank)]
-    for x in walked:
-        parameters += [f"{x.name}_offset", *numbered(f"{x.name}_stride", layout.rank)]
-    parameters += [f"{x.name}_offset" for x in inputs if x.access == "table"]
-
+    # An input that is an output shares its binding and its index.
+    own = {k: x for k, x in enumerate((*inputs, *outputs)) if x.buffer == x.name}
+    parameters = _parameters(list(own.values()), layout.rank)
     text = render(
         "entry/elementwise.wgsl",
         parameters=parameters,
-        bindings=bindings.values(),
+        bindings=bindings,
         inputs=inputs,
         outputs=outputs,
-        strided=[x for x in walked if x.access == "strided"],
-        in_runs=[x for x in walked if x.access == "runs"],
+        strided=[x for x in own.values() if x.access == Access.STRIDED],
+        in_runs=[x for x in own.values() if x.access == Access.RUNS],
         rank=layout.rank,
         lanes=lanes,
         uses_hardware=bool(hardware),
         fast=fast,
         careful=careful,
     )
-    writable = tuple(binding.writable for binding in bindings.values())
-    shader = Shader(library.link(text, plans), tuple(parameters), writable)
-    state_words = sum(x.word_count for x in inputs if x.access == "saved")
-    stems = [name.rstrip("0123456789") for name in bindings]
-    roles = tuple((stem, int(name[len(stem) :] or 0)) for stem, name in zip(stems, bindings))
-    instructions = list(map(sum, zip(*(paths if inlined else paths[1:]))))
-    return KernelShader(shader, lanes, roles, steps, state_words, hardware, instructions, size)
+    writable = tuple(binding.writable for binding in bindings)
+    return KernelShader(
+        shader=Shader(library.link(text, plans), parameters, writable),
+        lanes=lanes,
+        slots=[Slot(x.name, position, x.access) for position, x in own.items()],
+        bindings=[binding.name for binding in bindings],
+        steps=steps,
+        state_words=sum(x.word_count for x in inputs if x.access == Access.SAVED),
+        work=nest_of(program, lambda statement: sum(cost(statement) for cost in paths)),
+        code_size=size,
+    )
+
+
+def emulated_source(program: Program, inputs: Sequence[View], shape: Shape) -> str:
+    """The WGSL for a call with results of `shape`, as any adapter can run it."""
+    return kernel_shader(program, {}, layout_of_call(program, inputs, shape)).shader.source

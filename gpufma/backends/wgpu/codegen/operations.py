@@ -1,23 +1,18 @@
-"""The WGSL for one operation."""
+"""The WGSL for one statement, in a given variant."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from gpufma.backends.wgpu.codegen.plans import FUSABLE
+from gpufma.backends.wgpu.codegen.primitives import PRIMITIVES
 from gpufma.backends.wgpu.codegen.templates import bits_type, literal
-from gpufma.core.types import INDEX, MASK, Format, Rounding, Type
-from gpufma.ir.program import ROUNDED, Node, Program
-
-_PLAIN = {
-    "where": "select({2}, {1}, {0})",
-    "and": "{0} & {1}",
-    "or": "{0} | {1}",
-    "xor": "{0} != {1}",
-    "not": "!{0}",
-    "carry": "{0}",
-    "result": "{0}",
-}
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import INDEX, MASK, Format, Type, require_format
+from gpufma.ir.program import Apply, Lookup, Program
+from gpufma.ops.arithmetic import ADD, FMA, MULTIPLY, SUBTRACT
+from gpufma.ops.comparisons import EQUAL
+from gpufma.ops.record import Operation
 
 
 def value_type(element: Type) -> str:
@@ -28,41 +23,54 @@ def constant(bits: int, element: Type) -> str:
     return str(bool(bits)).lower() if element is MASK else literal(bits, element)
 
 
-def fma_operands(node: Node) -> tuple[tuple[str, int], ...]:
-    """An operation as an fma: each operand is ("argument", position) or ("constant", bits)."""
-    fmt = node.type
-    assert isinstance(fmt, Format)
-    a, b, c = (("argument", position) for position in range(3))
-    # The zero that leaves both zeros as they are.
-    zero = 0 if node.attr == Rounding.DOWN else fmt.sign
-    return {
-        "fma": (a, b, c),
-        "add": (a, ("constant", fmt.one), b),
-        "subtract": (b, ("constant", fmt.one | fmt.sign), a),
-        "multiply": (a, b, ("constant", zero)),
-    }[node.op]
+class Constant(NamedTuple):
+    bits: int
+
+
+def _neutral_zero(fmt: Format, rounding: Rounding) -> int:
+    """The addend that leaves both zeros as they are."""
+    return 0 if rounding == Rounding.DOWN else fmt.sign
+
+
+def fma_operands(statement: Apply, fmt: Format) -> tuple[int | Constant, ...]:
+    """A fusable operation as an fma: each operand is a position among its own, or a constant."""
+    operands: dict[Operation, tuple[int | Constant, ...]] = {
+        FMA: (0, 1, 2),
+        ADD: (0, Constant(fmt.one), 1),
+        SUBTRACT: (1, Constant(fmt.one | fmt.sign), 0),
+        MULTIPLY: (0, 1, Constant(_neutral_zero(fmt, statement.rounding))),
+    }
+    return operands[statement.op]
 
 
 def expression(
-    program: Program, node: Node, args: Sequence[str], variant: str = "emulated", mode: str = ""
+    program: Program,
+    statement: Apply | Lookup,
+    args: Sequence[str],
+    variant: str = "emulated",
+    mode: str = "",
 ) -> str:
-    """`mode` replaces the node's own rounding."""
-    if node.op in _PLAIN:
-        return _PLAIN[node.op].format(*args)
-    source = program.nodes[node.args[-1]].type
-    if node.op == "lookup":
-        return f"read_in{node.args[0]}({args[1]} + {literal(node.attr, INDEX)})"
-    if node.op not in ROUNDED:
-        return f"{source.suffix}_{node.op}({', '.join(args)})"
-    t = node.type.suffix
+    """`mode` is WGSL that replaces the statement's own rounding."""
+    if isinstance(statement, Lookup):
+        return f"read_in{statement.table}({args[1]} + {literal(statement.offset, INDEX)})"
+    element, source = program.types[statement.result], program.types[statement.args[-1]]
+    t, mode = element.suffix, mode or statement.rounding.name
     if variant in ("native", "scaled"):
-        return f"{t}_{variant}_{node.op}({', '.join(args)})"
-    name = f"from_{source.suffix}" if node.op == "convert" else f"{variant}_{node.op}"
-    if node.op == "multiply" or (node.op in FUSABLE and variant == "widened"):
-        hide = f"{t}_opaque({{}})" if variant == "widened" else "{}"
-        name = f"{variant}_fma"
-        args = [
-            args[value] if kind == "argument" else hide.format(literal(value, node.type))
-            for kind, value in fma_operands(node)
-        ]
-    return f"{t}_{name}({', '.join(args)}, {mode or Rounding(node.attr).name})"
+        return f"{t}_{variant}_{statement.op.name}({', '.join(args)})"
+    if variant == "widened":
+        operands = (
+            f"{t}_opaque({literal(x.bits, element)})" if isinstance(x, Constant) else args[x]
+            for x in fma_operands(statement, require_format(element))
+        )
+        return f"{t}_widened_fma({', '.join(operands)}, {mode})"
+    if statement.op is EQUAL and source is MASK:
+        return f"{args[0]} == {args[1]}"
+    zero = _neutral_zero(element, statement.rounding) if isinstance(element, Format) else 0
+    return PRIMITIVES[statement.op].text.format(
+        *args,
+        args=", ".join(args),
+        t=t,
+        source=source.suffix,
+        mode=mode,
+        neutral_zero=literal(zero, element),
+    )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from gpufma.backends.wgpu.codegen.layout import Access
 from gpufma.backends.wgpu.codegen.templates import integer_type
 from gpufma.core.types import MASK, Type
 
@@ -22,35 +23,34 @@ def _pick(choices: Sequence[str], index: str) -> str:
 class Operand:
     """An input or output of a kernel.
 
-    `access` is "dense", "uniform", "strided", "runs", "table", or "saved" for a loop's state, which
-    starts at word `first_word` of each packet's share of the state buffer.
+    A loop's saved state starts at word `first_word` of each packet's share of its buffer.
     """
 
     name: str
     type: Type
-    access: str
+    access: Access
     lanes: int
     buffer: str
     first_word: int = 0
     int64: bool = False  # whether whole vectors may move as u64
-    words: list[str] = field(default_factory=list)  # of an output: their first values
 
     def __post_init__(self) -> None:
         self.width = 8 * self.type.itemsize
         self.per_word = max(32 // self.width, 1)
         self.word_count = -(-self.lanes * self.width // 32)
-        self.in_packets = self.access in ("dense", "saved")
-        self.vector_words = 1 if self.access == "saved" else min(self.word_count, 4)
+        self.words = ["0u"] * self.word_count  # of an output: their first values
+        self.in_packets = self.access in (Access.DENSE, Access.SAVED)
+        self.vector_words = 1 if self.access == Access.SAVED else min(self.word_count, 4)
         self.vectors = self.word_count // self.vector_words
-        self.int64 &= self.vector_words == 4 or self.access == "runs"
+        self.int64 &= self.vector_words == 4 or self.access == Access.RUNS
         self.element = "vec2<u64>" if self.int64 else integer_type(32 * self.vector_words)
-        if self.access == "runs":
+        if self.access == Access.RUNS:
             self.element = "vec2<u64>" if self.int64 else "vec4<u32>"
-        elif self.access != "saved" and not self.in_packets:
+        elif not self.in_packets:
             self.element = "u32"
 
     def _vector(self, k: int, packet: str = "packet") -> str:
-        if self.access == "saved":
+        if self.access == Access.SAVED:
             return f"{self.buffer}[{self.first_word + k}u * params.packets + packet]"
         index = packet if self.vectors == 1 else f"{self.vectors}u * {packet} + {k}u"
         return f"{self.buffer}[{index}]"
@@ -60,7 +60,7 @@ class Operand:
         return f"words_of({vector})" if self.int64 else vector
 
     def _word(self, k: int) -> str:
-        if self.access == "runs":
+        if self.access == Access.RUNS:
             return f"{self.name}_word{k}"
         vector, component = divmod(k, self.vector_words)
         return f"{self.name}_packet{vector}" + f".{'xyzw'[component]}" * (self.vector_words > 1)
@@ -75,10 +75,10 @@ class Operand:
 
     def lane(self, lane: int) -> str:
         """An input's value in a given lane."""
-        if self.access == "uniform":
+        if self.access == Access.UNIFORM:
             value = f"params.{self.name}"
             return self._typed(value if self.width < 64 else f"vec2({value}, {value}_high)")
-        if self.access == "strided":
+        if self.access == Access.STRIDED:
             return self._typed(f"{self.name}_{lane}")
         if self.width == 64:
             return f"vec2({self._word(2 * lane)}, {self._word(2 * lane + 1)})"
@@ -87,9 +87,9 @@ class Operand:
 
     def any_lane(self, lane: str) -> str:
         """An input's value in the lane that a WGSL variable names."""
-        if self.access == "uniform":
+        if self.access == Access.UNIFORM:
             return self.lane(0)
-        if self.access == "strided" or self.per_word == 1:
+        if self.access == Access.STRIDED or self.per_word == 1:
             return _pick([self.lane(k) for k in range(self.lanes)], lane)
         word = _pick(
             [self._word(k) for k in range(self.word_count)], f"({lane} / {self.per_word}u)"

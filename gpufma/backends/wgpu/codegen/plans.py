@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
-from gpufma.core.types import Format, Rounding
-from gpufma.ir.program import Node
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import Format, require_format
+from gpufma.ir.program import Apply, Program, Statement
+from gpufma.ops.arithmetic import ADD, FMA, MULTIPLY, SUBTRACT
 
 VARIANTS = ("native", "widened", "emulated")
 # The operations that have variants.
-FUSABLE = frozenset({"fma", "add", "subtract", "multiply"})
+FUSABLE = frozenset({FMA, ADD, SUBTRACT, MULTIPLY})
 # The flaws that a guard can make up for.
 GUARDS = frozenset({"subnormals", "zero_sign", "specials"})
 
@@ -36,17 +38,34 @@ def careful_plans(plans: Plans) -> Plans:
     }
 
 
-def variant_of(node: Node, plans: Plans) -> str:
-    """The variant that computes a node."""
-    if node.op not in FUSABLE or not isinstance(node.type, Format):
+def variant_of(program: Program, statement: Statement, plans: Plans) -> str:
+    """The variant that computes a statement."""
+    if not isinstance(statement, Apply) or statement.op not in FUSABLE:
         return "emulated"
-    variant = plans.get(node.type, EMULATED).variant
-    if node.attr != Rounding.NEAREST_EVEN:
+    fmt = require_format(program.types[statement.result])
+    variant = plans.get(fmt, EMULATED).variant
+    if statement.rounding != Rounding.NEAREST_EVEN:
         return "emulated" if variant in ("native", "scaled") else variant
     # The driver's own + and * need no widening.
     return (
-        "native" if variant == "widened" and node.type.width > 16 and node.op != "fma" else variant
+        "native" if variant == "widened" and fmt.width > 16 and statement.op is not FMA else variant
     )
+
+
+def fusable_formats(program: Program) -> list[Format]:
+    """Those in which it has operations with variants."""
+    used = {program.types[s.result] for s in program.applications if s.op in FUSABLE}
+    return [fmt for fmt in program.formats if fmt in used]
+
+
+def hardware_formats(program: Program, plans: Plans) -> list[Format]:
+    """Those in which it computes with the driver's floats."""
+    used = {
+        program.types[s.result]
+        for s in program.applications
+        if variant_of(program, s, plans) != "emulated"
+    }
+    return [fmt for fmt in program.formats if fmt in used]
 
 
 def variants_of(fmt: Format) -> list[str]:

@@ -8,18 +8,50 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpufma.backends.wgpu.codegen.inline import Body
-from gpufma.backends.wgpu.codegen.operations import expression, fma_operands
+from gpufma.backends.wgpu.codegen.operations import Constant, expression, fma_operands
 from gpufma.backends.wgpu.codegen.plans import FUSABLE
 from gpufma.backends.wgpu.codegen.templates import literal, render
-from gpufma.core.types import FLOAT64, INDEX, MASK, Bits, Rounding, Type
-from gpufma.ir.program import LEAVES, ROUNDED, Node, Program
+from gpufma.core.binary import Bits
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import FLOAT64, INDEX, MASK, Type, require_format
+from gpufma.ir.builder import Builder
+from gpufma.ir.program import Apply, Lookup, Loop, Program, Region, defined, dying, read, walk
+from gpufma.ir.rewriter import Rewriter, finish
+from gpufma.ops.arithmetic import CONVERT, FMA
 
 _MAX_REGISTERS = 1 << 12
 _PRELOADED_CONSTANTS = 8
+_DIRECT_CONVERSIONS = 6
 _MOVE = 0
 _IMMEDIATE = 0  # as an operand; as a result, nowhere
 
-Operand = tuple[str, int]  # ("register", number) or ("constant", bits)
+Operand = int | Constant  # a register, or a constant
+
+
+class _ThroughFloat64(Rewriter[int]):
+    """Widening is exact, so this changes no bit; and sixteen kinds of conversion become seven."""
+
+    def apply(self, statement: Apply) -> int:
+        if statement.op is not CONVERT or FLOAT64 in (
+            self.types[k] for k in (statement.result, *statement.args)
+        ):
+            return super().apply(statement)
+        wide = self.builder.apply(CONVERT, FLOAT64, [self.value(statement.args[0])])
+        return self.builder.apply(CONVERT, self.types[statement.result], [wide], statement.rounding)
+
+
+def _with_few_conversions(program: Program) -> Program:
+    """Each kind of step has code of its own, and FXC's time grows with the square of their sum."""
+    kinds = {
+        (program.types[s.args[0]], program.types[s.result])
+        for s in program.applications
+        if s.op is CONVERT
+    }
+    if len(kinds) <= _DIRECT_CONVERSIONS:
+        return program
+    rewriter = _ThroughFloat64(program.types, program.body, program.outputs, Builder())
+    rewriter.take_leaves(program, int)
+    return finish(rewriter.builder, rewriter.rewrite())[0]
 
 
 class _Assembler:
@@ -32,10 +64,11 @@ class _Assembler:
         self.free: list[int] = []
         self.register_of: dict[int, int] = {}
         constants = Counter(
-            value
-            for node in program.nodes
-            for kind, value in self._operands(node)
-            if kind == "constant"
+            operand.bits
+            for statement in walk(program.body)
+            if not isinstance(statement, Loop)
+            for operand in self._operands(statement)
+            if isinstance(operand, Constant)
         )
         self.preloaded = {
             bits: self.allocate()
@@ -59,34 +92,32 @@ class _Assembler:
         word = f"u32({value})" if element is MASK else value
         return f"vec2({word}, 0u)" if self.wide and element.words == 1 else word
 
-    def operand(self, k: int) -> Operand:
-        node = self.program.nodes[k]
-        if node.op in ("constant", "table"):
-            return "constant", node.attr
-        return "register", self.register_of.get(k, 0)
+    def operand(self, value: int) -> Operand:
+        if value in self.program.constants:
+            return Constant(self.program.constants[value])
+        return self.register_of.get(value, _IMMEDIATE)
 
-    def _operands(self, node: Node) -> list[Operand]:
-        if node.op in FUSABLE:
-            return [
-                self.operand(node.args[value]) if kind == "argument" else (kind, value)
-                for kind, value in fma_operands(node)
-            ]
-        return [self.operand(k) for k in node.args]
+    def _operands(self, statement: Apply | Lookup) -> list[Operand]:
+        operands = list(map(self.operand, read(statement)))
+        if isinstance(statement, Apply) and statement.op in FUSABLE:
+            fused = fma_operands(statement, require_format(self.program.types[statement.result]))
+            return [x if isinstance(x, Constant) else operands[x] for x in fused]
+        return operands
 
     def emit(self, kind: int, result: int, operands: Sequence[Operand], mode: int = 0) -> None:
         registers, borrowed = [], []
         immediate: int | None = None
-        for origin, value in operands:
-            if origin == "register":
-                registers.append(value)
-            elif value in self.preloaded:
-                registers.append(self.preloaded[value])
-            elif immediate in (None, value):
-                immediate = value
+        for operand in operands:
+            if not isinstance(operand, Constant):
+                registers.append(operand)
+            elif operand.bits in self.preloaded:
+                registers.append(self.preloaded[operand.bits])
+            elif immediate in (None, operand.bits):
+                immediate = operand.bits
                 registers.append(_IMMEDIATE)
             else:
                 borrowed.append(self.allocate())
-                self.emit(_MOVE, borrowed[-1], [(origin, value)])
+                self.emit(_MOVE, borrowed[-1], [operand])
                 registers.append(borrowed[-1])
         self.free += borrowed
         a, b, c = (*registers, 0, 0, 0)[:3]
@@ -100,17 +131,16 @@ class _Assembler:
         self.register_of[k] = self.allocate()
         return self.register_of[k]
 
-    def operation(self, k: int) -> None:
-        node = self.program.nodes[k]
-        if node.op in ("carry", "result"):
-            self.emit(_MOVE, self.define(k), self._operands(node))
-            return
-        types = [self.program.nodes[arg].type for arg in node.args]
-        general = node._replace(op="fma") if node.op in FUSABLE else node
-        args = [self.read(*pair) for pair in zip("abc", types * 2 if node.op in FUSABLE else types)]
-        value = self.written(expression(self.program, general, args, mode="mode"), node.type)
-        mode = node.attr if node.op in ROUNDED else 0
-        self.emit(self.kind(f"result = {value};"), self.define(k), self._operands(node), mode)
+    def operation(self, statement: Apply | Lookup) -> None:
+        types, general, mode = [self.program.types[k] for k in read(statement)], statement, 0
+        if isinstance(statement, Apply):
+            mode = statement.rounding
+            if statement.op in FUSABLE:
+                types, general = types[:1] * 3, statement._replace(op=FMA)
+        args = [self.read(*pair) for pair in zip("abc", types)]
+        text = expression(self.program, general, args, mode="mode")
+        kind = self.kind(f"result = {self.written(text, self.program.types[statement.result])};")
+        self.emit(kind, self.define(statement.result), self._operands(statement), mode)
 
     def jump_unless_below(self, index: Operand, end: Operand) -> int:
         """Emit a jump whose target, the step's last word, is set later."""
@@ -119,55 +149,49 @@ class _Assembler:
         self.emit(kind, _IMMEDIATE, [index, end])
         return len(self.steps) - 1
 
-    def close_loop(self, end: Node, test: int) -> None:
+    def loop(self, loop: Loop) -> None:
+        for carry in loop.carries:
+            self.emit(_MOVE, self.define(carry.current), [self.operand(carry.initial)])
+        counter = self.define(loop.counter)
+        self.emit(_MOVE, counter, [self.operand(loop.begin)])
+        test = self.jump_unless_below(counter, self.operand(loop.end))
+        updates = [carry.update for carry in loop.carries]
+        self.region(loop.body, updates)
         # An update that is itself a carry is read before any carry is assigned.
-        carries = {carry for carry, _ in end.updates}
-        sources, copies = [], []
-        for _, update in end.updates:
-            sources.append(self.operand(update))
-            if update in carries:
-                copies.append(self.allocate())
-                self.emit(_MOVE, copies[-1], sources[-1:])
-                sources[-1] = "register", copies[-1]
-        for (carry, _), source in zip(end.updates, sources):
-            self.emit(_MOVE, self.register_of[carry], [source])
-        self.free += copies
+        currents = [carry.current for carry in loop.carries]
+        copies = {k: self.allocate() for k in updates if k in currents}
+        for value, copy in copies.items():
+            self.emit(_MOVE, copy, [self.operand(value)])
+        for carry in loop.carries:
+            source = copies.get(carry.update) or self.operand(carry.update)
+            self.emit(_MOVE, self.register_of[carry.current], [source])
+            self.register_of[carry.result] = self.register_of[carry.current]
         following = self.written(f"{self.read('a', INDEX)} + 1u", INDEX)
-        kind = self.kind(f"result = {following}; position = instruction.w;")
-        self.emit(kind, self.register_of[end.args[0]], [self.operand(end.args[0])])
+        self.emit(self.kind(f"result = {following}; position = instruction.w;"), counter, [counter])
         self.steps[-1][3] = test
         self.steps[test][3] = len(self.steps)
+        inner = {k for statement in loop.body for k in defined(statement)}.intersection(updates)
+        self.free += [counter, *copies.values(), *(self.register_of[k] for k in sorted(inner))]
 
-    def assemble(self) -> None:
-        dying: dict[int, list[int]] = {}
-        for k, last in enumerate(self.program.last_use):
-            dying.setdefault(last, []).append(k)
-        tests: list[int] = []
-        for k, node in enumerate(self.program.nodes):
-            if node.op == "input":
-                self.define(k)
-            elif node.op == "loop":
-                self.emit(_MOVE, self.define(k), [self.operand(node.args[0])])
-                tests.append(self.jump_unless_below(self.operand(k), self.operand(node.args[1])))
-            elif node.op == "end":
-                self.close_loop(node, tests.pop())
-            elif node.op not in LEAVES:
-                self.operation(k)
-            self.free += [self.register_of[d] for d in dying.get(k, ()) if d in self.register_of]
+    def region(self, statements: Region, kept: Sequence[int], given: Sequence[int] = ()) -> None:
+        for statement, dead in zip(statements, dying(statements, kept, given)):
+            if isinstance(statement, Loop):
+                self.loop(statement)
+            else:
+                self.operation(statement)
+            self.free += [self.register_of[value] for value in dead]
 
 
 def table_driven(program: Program, load: Callable[[int, int], str]) -> tuple[Body, Bits]:
     """The evaluator's statements for one element, and the table that they read as `steps`."""
+    program = _with_few_conversions(program)
     assembler = _Assembler(program)
-    assembler.assemble()
+    inputs = {k: assembler.define(k) for k in range(len(program.inputs)) if k not in program.tables}
+    assembler.region(program.body, program.outputs, list(inputs))
     register_type = FLOAT64 if assembler.wide else INDEX
     preloaded = [(r, literal(bits, register_type)) for bits, r in assembler.preloaded.items()]
-    preloaded += [
-        (assembler.register_of[k], assembler.written(load(k, 0), node.type))
-        for k, node in enumerate(program.inputs)
-        if node.op == "input"
-    ]
-    modes = {Rounding(node.attr) for node in program.nodes if node.op in ROUNDED}
+    preloaded += [(r, assembler.written(load(k, 0), program.types[k])) for k, r in inputs.items()]
+    modes = {statement.rounding for statement in program.applications if statement.op.rounded}
     text = render(
         "entry/evaluator.wgsl",
         wide=assembler.wide,
@@ -179,9 +203,13 @@ def table_driven(program: Program, load: Callable[[int, int], str]) -> tuple[Bod
     )
 
     def result(k: int) -> str:
-        origin, value = assembler.operand(k)
-        source = f"registers[{value}]" if origin == "register" else literal(value, register_type)
-        return assembler.read(source, program.nodes[k].type)
+        operand = assembler.operand(k)
+        source = (
+            literal(operand.bits, register_type)
+            if isinstance(operand, Constant)
+            else f"registers[{operand}]"
+        )
+        return assembler.read(source, program.types[k])
 
     body = Body(text.splitlines(), [[result(k)] for k in program.outputs])
     return body, np.array(assembler.steps, np.uint32).reshape(-1)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 
-from gpufma.core.types import FORMATS, Rounding, Type
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import FORMATS, Type
 
 WORKGROUP_SIZE = 256
 # Of Metal's 31 slots, the parameters take one and naga's array sizes another.
@@ -28,10 +29,11 @@ class Binding(NamedTuple):
 class Shader(NamedTuple):
     """A compute shader: u32 parameters in a uniform at binding 0, storage buffers, the status."""
 
-    source: Any  # WGSL text, or SPIR-V bytes
+    source: str  # WGSL
     parameters: tuple[str, ...]
     writable: tuple[bool, ...]
     counted: bool = True  # whether each dispatch adds 1 to the status word
+    spirv: bytes = b""  # if there is any, it is compiled in place of the source
 
 
 def integer_type(width: int) -> str:
@@ -73,5 +75,5 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def render(template: str, /, **context: Any) -> str:
+def render(template: str, /, **context: object) -> str:
     return _environment().get_template(template).render(context)

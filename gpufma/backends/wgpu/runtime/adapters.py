@@ -14,20 +14,21 @@ import wgpu
 
 from gpufma.backends.memory import Buffer, Resident
 from gpufma.backends.wgpu.runtime.context import MAX_ELEMENTS, Context
-from gpufma.core.types import Shape, Type
+from gpufma.core.blocks import Shape
+from gpufma.core.types import Type
 
 _TYPE_ORDER = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
 # Lets a shader use mapped memory, which pays only where the adapter has no memory of its own.
 _UNIFIED = "mappable-primary-buffers"
 _FLOAT_FEATURES = {"shader-f16", "shader-f64", "shader-int64"}
 
-_by_device: dict[Any, Adapter] = {}
+_by_device: dict[wgpu.GPUDevice, Adapter] = {}
 
 
 class Adapter:
     """A `GPUAdapter`, and the context that is opened on it at first use."""
 
-    def __init__(self, raw: Any, device: Any = None) -> None:
+    def __init__(self, raw: wgpu.GPUAdapter, device: wgpu.GPUDevice | None = None) -> None:
         self._raw = raw
         self._lock = threading.Lock()
         self._opens: bool | None = None
@@ -89,7 +90,7 @@ def adapters() -> list[Adapter]:
         return sorted(map(Adapter, wgpu.gpu.enumerate_adapters_sync()), key=Adapter.rank)
 
 
-def adopt(device: Any) -> Adapter:
+def adopt(device: object) -> Adapter:
     """The adapter behind a user's own `GPUDevice`."""
     if not isinstance(device, wgpu.GPUDevice):
         raise TypeError(f"expected a wgpu GPUDevice, not {type(device).__name__}")
@@ -98,7 +99,7 @@ def adopt(device: Any) -> Adapter:
     return _by_device[device]
 
 
-def wrap(buffer: Any, shape: Shape, element: Type) -> tuple[Resident, Any]:
+def wrap(buffer: object, shape: Shape, element: Type) -> tuple[Resident, wgpu.GPUDevice]:
     """A user's own `GPUBuffer` as an array, and the `GPUDevice` that it belongs to."""
     if not isinstance(buffer, wgpu.GPUBuffer):
         raise TypeError(f"expected a wgpu GPUBuffer, not {type(buffer).__name__}")

@@ -10,7 +10,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import wgpu
 
@@ -31,8 +31,9 @@ from gpufma.backends.wgpu.runtime.submission import (
     Queue,
 )
 from gpufma.backends.wgpu.runtime.worker import Worker
+from gpufma.core.blocks import Shape
 from gpufma.core.caching import SizedCache
-from gpufma.core.types import Shape, Type
+from gpufma.core.types import Type
 
 Result = TypeVar("Result")
 
@@ -77,7 +78,7 @@ class Context:
         )
         self.pool = Pool(limits["max-buffer-size"], self._create_buffer, self._settle)
         self.idle_stages: list[Buffer] = []
-        self.compiled = SizedCache[Any](_COMPILED_BYTES, on_drop=self.forget)
+        self.compiled = SizedCache[object](_COMPILED_BYTES, on_drop=self.forget)
         self._commands: list[Command] = []
         self._parameter_bytes = 0
         self._work = 0

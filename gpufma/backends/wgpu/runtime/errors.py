@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpufma.core.types import Bits
+from gpufma.core.binary import Bits
 
 
 class AdapterLost(RuntimeError):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import wgpu
 
@@ -23,7 +22,7 @@ class Pipeline:
         self._device = device
         self.counted = shader.counted
         self.parameter_bytes = 4 * len(shader.parameters) + 15 & ~15
-        kinds: list[dict[str, Any]] = [{"type": "uniform", "has_dynamic_offset": True}]
+        kinds: list[dict[str, object]] = [{"type": "uniform", "has_dynamic_offset": True}]
         kinds += [
             {"type": "storage" if writable else "read-only-storage"}
             for writable in (*shader.writable, True)
@@ -37,7 +36,7 @@ class Pipeline:
         self.raw = device.create_compute_pipeline(
             layout=device.create_pipeline_layout(bind_group_layouts=[self._layout]),
             compute={
-                "module": device.create_shader_module(code=shader.source),
+                "module": device.create_shader_module(code=shader.spirv or shader.source),
                 "entry_point": "main",
             },
         )

@@ -12,7 +12,8 @@ import wgpu
 from gpufma.backends.memory import Buffer, Resident, padded
 from gpufma.backends.wgpu.runtime.context import Context
 from gpufma.core import blocks
-from gpufma.core.types import Bits, Type
+from gpufma.core.binary import Bits
+from gpufma.core.types import Type
 
 # What the arrays of one chunk should take together.
 CHUNK_BYTES = 1 << 24

@@ -1,22 +1,59 @@
-"""Cuts a reduction into tiles that an adapter can bind, and says where their elements lie."""
+"""Cuts a reduction into tiles that an adapter can bind, and says where their elements lie.
+
+Operands have the `kept` axes of the result, and then the reduced ones; an addend has none of those.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from gpufma.backends.memory import ALIGNMENT, Resident, View, Window, within
-from gpufma.backends.wgpu.runtime import staging
+from gpufma.backends.wgpu.codegen.records import words
+from gpufma.backends.wgpu.codegen.rows import geometry
+from gpufma.backends.wgpu.runtime import budget, staging
 from gpufma.backends.wgpu.runtime.context import Context
 from gpufma.core import blocks
-from gpufma.core.blocks import Box
-from gpufma.core.types import Bits, Shape, Type
+from gpufma.core.binary import Bits
+from gpufma.core.blocks import Box, Shape
+from gpufma.core.types import Type
+
+_TARGET_BYTES = 1 << 25  # the most that the results or totals of one tile take
 
 
-def with_one_reduced_axis(view: Resident, kept: int) -> Resident | None:
+class Cost(NamedTuple):
+    """Rough instruction counts: for each element, and for a row besides its elements."""
+
+    per_element: int
+    per_row: int
+
+    def of_row(self, length: int) -> int:
+        return length * self.per_element + self.per_row
+
+
+class Target(NamedTuple):
+    """A window of the results, and the first one's place in it."""
+
+    window: Window
+    offset: int = 0
+
+
+@contextmanager
+def target(context: Context, output: View, element: Type) -> Iterator[Target]:
+    """Where a shader writes `output`, which is contiguous if it lies on the adapter."""
+    if isinstance(output, Resident):
+        yield Target(*output.spanned())
+    else:
+        results = context.empty(output.shape, element)
+        yield Target(results.window())
+        staging.get(context, results, output)
+
+
+def _with_one_reduced_axis(view: Resident, kept: int) -> Resident | None:
     """None if the reduced axes cannot be merged. No product has several, so their order is free."""
     if view.ndim <= kept + 1:
         return view
@@ -25,6 +62,12 @@ def with_one_reduced_axis(view: Resident, kept: int) -> Resident | None:
         return None
     shape = (*view.shape[:kept], *(lengths or (1,)))
     return view.view(view.offset, shape, (*view.strides[:kept], *(steps or (0,))))
+
+
+def merged(views: Sequence[View], kept: int) -> Sequence[View]:
+    """The views with one reduced axis, if all allow it; if not, tiles gather their parts."""
+    flat = [x for v in views if isinstance(v, Resident) and (x := _with_one_reduced_axis(v, kept))]
+    return flat if len(flat) == len(views) else views
 
 
 def _footprint(context: Context, view: View, box: Box, kept: int) -> float:
@@ -44,13 +87,23 @@ def _load(context: Context, views: Sequence[View], kept: int, rows: int, length:
 
 
 def _half(count: int) -> int:
+    """A large count stays a multiple of 32, so that tiles start at whole packets."""
     return (count // 2 + 31) & ~31 if count > 64 else max(count // 2, 1)
 
 
-def whole_rows(context: Context, views: Sequence[View], kept: int, rows: int) -> int:
-    """How many whole rows a tile can have, from `rows` down; 0 if not even one fits."""
-    length = math.prod(views[0].shape[kept:])
-    rows = min(rows, math.prod(views[0].shape[:kept]))
+def max_rows(context: Context, bytes_each: int) -> int:
+    """How many rows one dispatch can write."""
+    room = min(context.max_binding // 2, _TARGET_BYTES)
+    return max(min(context.max_invocations, room // bytes_each), 1)
+
+
+def whole_rows(context: Context, views: Sequence[View], kept: int, cost: Cost) -> int:
+    """How many rows a tile can have if each goes to one invocation; 0 if not even one fits."""
+    rows, length = math.prod(views[0].shape[:kept]), math.prod(views[0].shape[kept:])
+    work = cost.of_row(length)
+    if work > budget.INVOCATION:
+        return 0
+    rows = min(rows, max_rows(context, 8), context.max_work // work)
     while rows and _load(context, views, kept, rows, length) > 1:
         rows = _half(rows) if rows > 1 else 0
     return rows
@@ -90,14 +143,14 @@ class Tile(NamedTuple):
             for x in self.parts[:operands]
         )
 
-    def bound(self) -> tuple[list[Window], list[int]]:
-        """The operands' windows, and the parameters that say where their elements lie."""
-        windows, words = [], list(self.rows)
+    def bound(self, params: tuple[int, ...], target: Target) -> tuple[list[int], list[Window]]:
+        """A dispatch's uniforms, which start with the record `params`, and its windows."""
+        windows, places = [], []
         for part in self.parts:
             window, offset = part.spanned()
             windows.append(window)
-            words += [offset, *(stride & 0xFFFFFFFF for stride in part.strides)]
-        return windows, words
+            places.append((offset, part.strides))
+        return [*words(params), *geometry(self.rows, places).values()], [*windows, target.window]
 
 
 def _tile(parts: Sequence[Resident], kept: int) -> Tile:
@@ -129,11 +182,11 @@ def chunk(
             if part.ndim > kept:
                 parts[k] = part = part.reshape(*part.shape[:kept], -1)
             compact = blocks.unexpanded(part)
-            orders[k] = blocks.memory_order(compact)
+            orders[k] = blocks.memory_order(compact.strides)
             sources.append((compact.transpose(orders[k]), element))
 
     def flat(part: Resident) -> Resident:
-        return with_one_reduced_axis(part, kept) or flat(gather(part))
+        return _with_one_reduced_axis(part, kept) or flat(gather(part))
 
     def with_sources(arrays: list[Resident], _: list[Resident]) -> None:
         for (k, order), array in zip(orders.items(), arrays):

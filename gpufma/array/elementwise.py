@@ -1,0 +1,55 @@
+"""Makes the public function of an operation from its record. Each is a kernel of its own."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from gpufma.array.kernel import BuiltIn
+from gpufma.core.rounding import Rounding, parse_rounding
+from gpufma.ir.values import active
+from gpufma.ops import PUBLIC
+from gpufma.ops.record import Operation
+from gpufma.placement.selection import DeviceSpec
+
+
+@cache
+def kernel_of(op: Operation, rounding: Rounding = Rounding.NEAREST_EVEN) -> BuiltIn:
+    return BuiltIn(lambda *operands: active().apply(op, operands, rounding))
+
+
+def public(name: str) -> Any:
+    """The caller declares which of the overloads in `hints` the function has."""
+    op = PUBLIC[name]
+    count = len(op.parameters)
+
+    def rounded(
+        *operands: object,
+        out: object = None,
+        rounding: str = "nearest_even",
+        device: DeviceSpec = None,
+    ) -> object:
+        if len(operands) != count:
+            raise miscounted(operands)
+        return kernel_of(op, parse_rounding(rounding))._call(operands, {}, out, device)
+
+    def exact(*operands: object, out: object = None, device: DeviceSpec = None) -> object:
+        if len(operands) != count:
+            raise miscounted(operands)
+        return kernel_of(op)._call(operands, {}, out, device)
+
+    def miscounted(operands: tuple[object, ...]) -> TypeError:
+        return TypeError(f"{name}() takes {count} positional arguments, not {len(operands)}")
+
+    function: Callable[..., object] = rounded if op.rounded else exact
+    _, *options = inspect.signature(function).parameters.values()
+    operands = [
+        inspect.Parameter(p, inspect.Parameter.POSITIONAL_ONLY, annotation="Operand")
+        for p in op.parameters
+    ]
+    vars(function)["__signature__"] = inspect.Signature([*operands, *options])
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__ = "gpufma", op.doc
+    return function

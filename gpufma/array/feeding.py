@@ -1,0 +1,60 @@
+"""Makes a traced program's inputs from the values of a call's arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpufma.backends.reference import evaluator
+from gpufma.core.types import MASK
+from gpufma.ir.feeds import Feed, FromArray, FromLiteral, FromScalar, Traced
+
+# Which of the values are arrays and which are numbers is known only from the trace.
+Values: TypeAlias = Sequence[Any]
+Inputs: TypeAlias = list[Any]
+
+
+def getter(source: Feed, computed: int = 0) -> Callable[[Values], object]:
+    """The last `computed` values are the prelude's outputs."""
+    if isinstance(source, FromArray):
+        return itemgetter(source.position)
+    element = source.type
+    if isinstance(source, FromLiteral):
+        constant = np.array(source.bits, element.bits)
+        return lambda _: constant
+    place = source.position if isinstance(source, FromScalar) else source.output - computed
+    use = source.use
+    return lambda values: np.array(element.bits_of(values[place], use), element.bits)
+
+
+def feeder(traced: Traced) -> Callable[[Values], Inputs]:
+    prelude = traced.prelude
+    types = prelude.program.output_types if prelude else ()
+    getters = [getter(source, len(types)) for source in traced.main.feeds]
+    if prelude is None and not traced.integer_steps:
+        return lambda values: [get(values) for get in getters]
+    prelude_getters = [getter(source) for source in (prelude.feeds if prelude else ())]
+
+    def inputs(given: Values) -> Inputs:
+        values = list(given)
+        for op, positions, literal in traced.integer_steps:
+            on_integers = op and op.on_integers
+            values.append(
+                on_integers(*(int(values[k]) for k in positions)) if on_integers else literal
+            )
+        if prelude is not None:
+            plain = [int(x) if isinstance(x, np.integer) else x for x in values]
+            scalars: Inputs = [get(plain) for get in prelude_getters]
+            results = [np.empty((), element.bits) for element in types]
+            evaluator.run(prelude.program, scalars, results)
+            values += [(x if t is MASK else x.view(t.dtype)).item() for x, t in zip(results, types)]
+        return [get(values) for get in getters]
+
+    return inputs
+
+
+def feed(traced: Traced, values: Values) -> Inputs:
+    return feeder(traced)(values)

@@ -1,0 +1,28 @@
+"""Rounding to an integer in the same format, which is always exact."""
+
+from __future__ import annotations
+
+from gpufma.core import cases
+from gpufma.ops import rules
+from gpufma.ops.record import Operation, zero
+
+FLOOR = Operation(
+    "floor",
+    ("x",),
+    "The greatest integer that is not above `x`.",
+    rule=rules.arithmetic,
+    oracle=lambda mpfr, x: mpfr.rint_floor(x),
+    derivative=zero,
+    numpy=("floor",),
+    cases=cases.near_integers,
+)
+RINT = Operation(
+    "rint",
+    ("x",),
+    "The integer nearest to `x`, ties to even.",
+    rule=rules.arithmetic,
+    oracle=lambda mpfr, x: mpfr.rint(x),
+    derivative=zero,
+    numpy=("rint",),
+    cases=cases.near_integers,
+)

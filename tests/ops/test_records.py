@@ -1,0 +1,85 @@
+"""Every record is complete, agrees with its oracle on every device, and has its generated lines."""
+
+import inspect
+import operator
+import pickle
+
+import gmpy2
+import numpy as np
+import oracle
+import pytest
+
+import gpufma
+from gpufma import ops
+from gpufma.array.elementwise import kernel_of
+from gpufma.backends.reference import primitives as reference
+from gpufma.backends.wgpu.codegen import primitives as wgsl
+from gpufma.core.rounding import ROUNDINGS
+from gpufma.core.types import FLOAT64, MASK
+from gpufma.ir.tracing import program_of
+from gpufma.ir.trees import leaves
+from gpufma.ops import rules
+from gpufma.ops.arithmetic import CONVERT
+from gpufma.ops.record import Operation, zero
+from gpufma.testing import assert_same_bits
+from tools import records
+
+OPERATIONS = [op for op in ops.OPERATIONS.values() if op is not CONVERT]  # astype has its own test
+
+
+@pytest.mark.parametrize("table", [reference.PRIMITIVES, wgsl.PRIMITIVES], ids=["numpy", "wgsl"])
+def test_a_back_end_has_exactly_the_primitives(table):
+    assert set(table) == set(ops.PRIMITIVES)
+
+
+@pytest.mark.parametrize("both", [False, True])
+def test_a_record_needs_a_derivative_or_a_definition(both):
+    parts = {"derivative": zero, "definition": operator.pos} if both else {}
+    with pytest.raises(TypeError, match="either a derivative"):
+        Operation("new", ("x",), "Doc.", rule=rules.arithmetic, oracle=abs, **parts)
+
+
+def by_oracle(op, operands, fmt, rounding):
+    columns = [x.tolist() if x.dtype == bool else oracle.to_mpfr(x) for x in operands]
+    with gmpy2.context(precision=FLOAT64.precision):  # in which Python's operators are exact
+        mpfr = oracle.context(fmt, rounding)
+        rows = [leaves(op.oracle(mpfr, *row)) for row in zip(*columns)]
+    types = program_of(op, op.operand_types(fmt)).output_types
+    return [
+        np.array(column) if element is MASK else oracle.from_mpfr(column, fmt)
+        for column, element in zip(zip(*rows), types, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("op", OPERATIONS, ids=str)
+def test_an_operation_agrees_with_its_oracle(device, fmt, op):
+    types = op.operand_types(fmt)
+    operands = [x.view(t.dtype) for x, t in zip(op.hard_operands(fmt, 600), types)]
+    # MPFR's NaN has no sign and no payload; test_exact_operations.py follows those.
+    if op.moves_bits:
+        numbers = ~np.any([np.isnan(oracle.doubles(x)) for x in operands], axis=0)
+        operands = [x[numbers] for x in operands]
+    for name in ROUNDINGS if op.rounded else ["nearest_even"]:
+        actual = kernel_of(op, ROUNDINGS[name])(*operands, device=device)
+        assert_same_bits(tuple(leaves(actual)), tuple(by_oracle(op, operands, fmt, name)))
+
+
+@pytest.mark.parametrize("op", ops.PUBLIC.values(), ids=str)
+def test_a_public_operation_has_its_function(op):
+    function = getattr(gpufma, op.name)
+    options = ["out", *["rounding"] * op.rounded, "device"]
+    assert list(inspect.signature(function).parameters) == [*op.parameters, *options]
+    assert function.__doc__ == op.doc
+    assert op.name in gpufma.__all__
+    assert pickle.loads(pickle.dumps((function, op))) == (function, op)
+
+
+def test_each_alias_is_a_ufunc_of_one_operation():
+    aliases = [(alias, op) for op in ops.OPERATIONS.values() for alias in op.numpy]
+    assert len(aliases) == len(ops.BY_UFUNC)
+    assert all(getattr(np, alias).nin == len(op.parameters) for alias, op in aliases)
+
+
+def test_the_generated_files_are_up_to_date():
+    for path, text in records.generated().items():
+        assert path.read_text(encoding="utf-8") == text, "run `python -m tools.records`"
