@@ -46,7 +46,7 @@ def test_a_numpy_that_does_not_fuse():
         pytest.skip("turns NumPy's x86-64-v3 loops off")
     code = f"""
         import sys
-        sys.path.append({str(ROOT / "tests")!r}), sys.path.append({str(ROOT / "tests/backends/reference")!r})
+        sys.path += {[str(ROOT / "tests"), str(ROOT / "tests/backends/reference")]!r}
         import test_host_fma as tests
         for fmt in (tests.FLOAT32, tests.FLOAT64):
             tests.check_fma_and_dot(fmt)
