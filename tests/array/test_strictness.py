@@ -10,6 +10,7 @@ import gpufma
 from gpufma import fma, kernel
 from gpufma.core.types import FLOAT32, FLOAT64, format_of
 from gpufma.testing import assert_same_bits
+from tools.platforms import faults
 
 
 class Mpfr:
@@ -80,6 +81,20 @@ def test_identities_are_not_folded_on_special_values(variants, fmt):
     check(
         formula, variants(fmt), [np.repeat(np.unique(oracle.cases.edges(fmt)), 8).view(fmt.dtype)]
     )
+
+
+@pytest.mark.parametrize("rounding", ["nearest_even", "down"])
+def test_constant_zeros_keep_their_barriers(variants, fmt, rounding):
+    """The self-check must not be needed for this: a `where` further on could hide it from that."""
+
+    def formula(m, x, y):
+        triples = [t for zero in (0.0, -0.0) for t in ((zero, x, y), (x, zero, y), (x, y, zero))]
+        return tuple(m.fma(*triple, rounding=rounding) for triple in triples)
+
+    operands = oracle.cases.every_triple(fmt, [0, fmt.one, fmt.infinity])[:2]
+    with faults.noted() as given_up:
+        check(formula, variants(fmt), np.repeat(operands, 8, axis=1).view(fmt.dtype))
+    assert given_up == []
 
 
 def test_constant_operands_stay_fused(variants, fmt):
