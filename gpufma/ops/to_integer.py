@@ -26,3 +26,23 @@ RINT = Operation(
     numpy=("rint",),
     cases=cases.near_integers,
 )
+CEIL = Operation(
+    "ceil",
+    ("x",),
+    "The least integer that is not below `x`.",
+    rule=rules.arithmetic,
+    oracle=lambda mpfr, x: mpfr.rint_ceil(x),
+    derivative=zero,
+    numpy=("ceil",),
+    cases=cases.near_integers,
+)
+TRUNC = Operation(
+    "trunc",
+    ("x",),
+    "`x` without its fraction.",
+    rule=rules.arithmetic,
+    oracle=lambda mpfr, x: mpfr.rint_trunc(x),
+    derivative=zero,
+    numpy=("trunc",),
+    cases=cases.near_integers,
+)

@@ -86,6 +86,8 @@ PRIMITIVES: dict[Operation, Callable[[Site], Function]] = {
     signs.NEGATIVE: _exact(lambda x, fmt: x ^ fmt.sign),
     signs.ABS: _exact(lambda x, fmt: x & fmt.magnitude),
     signs.COPYSIGN: _exact(lambda x, y, fmt: x & fmt.magnitude | y & fmt.sign),
+    to_integer.CEIL: _exact(partial(exact.to_integer, Rounding.UP), np.ceil),
+    to_integer.TRUNC: _exact(partial(exact.to_integer, Rounding.TOWARD_ZERO), np.trunc),
     to_integer.FLOOR: _exact(partial(exact.to_integer, Rounding.DOWN), np.floor),
     to_integer.RINT: _exact(partial(exact.to_integer, Rounding.NEAREST_EVEN), np.rint),
 }

@@ -41,6 +41,8 @@ PRIMITIVES: dict[Operation, Primitive] = {
     signs.NEGATIVE: Primitive("{t}_negative({args})"),
     signs.ABS: Primitive("{t}_abs({args})"),
     signs.COPYSIGN: Primitive("{t}_copysign({args})"),
+    to_integer.CEIL: Primitive("{t}_ceil({args})", (22, 45)),
+    to_integer.TRUNC: Primitive("{t}_trunc({args})", (22, 45)),
     to_integer.FLOOR: Primitive("{t}_floor({args})", (22, 45)),
     to_integer.RINT: Primitive("{t}_rint({args})", (22, 45)),
 }
