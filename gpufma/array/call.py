@@ -81,6 +81,7 @@ class _Call:
         written = [target for target in targets if isinstance(target, Handle)]
         self.device = home_of(operands.arrays, written, named)
         self._array_class = next(map(type, (*operands.arrays, *written)), None)
+        self.is_single = isinstance(traced.result, Type)
         self._is_empty = not math.prod(self.shape)
         self._run: Run | None = None
         self._feed = feeding.feeder(traced)
@@ -125,21 +126,21 @@ class _Call:
             self._launch(inputs, outputs)
 
     def results(self, values: Values) -> Sequence[object]:
-        inputs, shape, types, device = (
-            self.inputs(values),
-            self.shape,
-            self._program.output_types,
-            self.device,
-        )
+        inputs = self.inputs(values) if self._adapters else self._feed(values)
+        shape, device = self.shape, self.device
+        types = self._program.output_types
         if self._array_class and device:
             data = [device._backend.empty(shape, element) for element in types]
             self._launch(inputs, data)
             return [self._array_class(x, element, device) for x, element in zip(data, types)]
-        outputs = [np.empty(shape, element.bits) for element in types]
-        self._launch(inputs, outputs)
+        results, outputs = [], []
+        for element in types:
+            results.append(result := np.empty(shape, element.dtype))
+            outputs.append(result.view(element.bits))
+        (self._run or self._launch)(inputs, outputs)
         if self._order:
-            outputs = [x.transpose(np.argsort(self._order)) for x in outputs]
-        return [x.view(t.dtype) if shape else x.view(t.dtype)[()] for x, t in zip(outputs, types)]
+            return [x.transpose(np.argsort(self._order)) for x in results]
+        return results if shape else [x[()] for x in results]
 
 
 _calls = SizedCache[_Call](PREPARED_BYTES)
@@ -159,11 +160,11 @@ def run(traced: Traced, operands: Operands, out: object, spec: DeviceSpec) -> ob
     if operands.lazy:
         return plugins.LAZY_ARRAYS.loaded.elementwise(traced, operands, out, spec)
     named, result = None if spec is None else get_device(spec), traced.result
-    key: object = traced, named, *operands.signature
+    key: object = traced, named or bool(operands.arrays) or routing.setting(), *operands.signature
     if out is None:
         call = _calls.get(key) or _prepared(key, traced, operands, (), named)
         results = call.results(operands.values)
-        return results[0] if isinstance(result, Type) else rebuild(result, iter(results))
+        return results[0] if call.is_single else rebuild(result, iter(results))
     single = isinstance(result, Type)
     targets = targets_of(out if single else in_order_of(result, out), result)
     outputs = [

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, cast
 
 import numpy as np
 
 from gpufma.array import labels
 from gpufma.array.handle import Handle
+from gpufma.array.labels import Axis
 from gpufma.array.plugins import DLPACK
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
 from gpufma.core.scalars import NUMBER_TYPES, Number, rounded, scalar_bits, shown
-from gpufma.core.types import FLOAT64, Type, as_bits, find_type, type_of
+from gpufma.core.types import FLOAT64, NATIVE_TYPES, Type, as_bits, find_type, type_of
 from gpufma.ir.operators import Operators
 from gpufma.ir.pairs import Pair
 from gpufma.ir.tracing import Kind, Table
@@ -133,27 +135,29 @@ class Operands:
     `signature` differ only in their data.
     """
 
-    __slots__ = ("arrays", "kinds", "labels", "lazy", "signature", "values")
+    arrays: tuple[Handle, ...] = ()
+    lazy = False  # whether a Dask array is among them
+    labels: Mapping[int, list[Axis]] = MappingProxyType({})
 
     def __init__(self, arguments: Sequence[object]) -> None:
         self.kinds: list[Kind] = []
         self.values: list[Any] = []
         self.signature: list[object] = []
-        self.arrays: list[Handle] = []
-        self.lazy = False  # whether a Dask array is among them
-        self.labels: dict[int, list[labels.Axis]] = {}
-        for argument in arguments:
-            self._add(argument)
+        kinds, values, signature = self.kinds, self.values, self.signature
+        for x in arguments:
+            if type(x) is np.ndarray and (element := NATIVE_TYPES.get(x.dtype)):
+                kinds.append(element)
+                values.append(x.view(element.bits))
+                signature += element, x.shape, x.strides
+            else:
+                self._add(x)
 
     def _add(self, value: object) -> None:
         kind: Kind
         signature: object
-        if type(value) is np.ndarray and (element := find_type(value.dtype)):
-            kind, signature = element, (value.dtype, value.shape, value.strides)
-            value = as_bits(value, element)
-        elif isinstance(value, Handle):
+        if isinstance(value, Handle):
             kind, signature = value._type, value._signature()
-            self.arrays.append(value)
+            self.arrays += (value,)
         elif _is_python_number(value):
             kind = signature = int if isinstance(value, int | np.integer) else float
         elif isinstance(value, Pair | Table):
@@ -169,8 +173,11 @@ class Operands:
             kind = signature = type_of(cast(Bits, value).dtype)
             self.lazy = True
         else:
-            self.labels[len(self.values)] = labels.axes_of(value)
-            bits, kind = from_host(value)
+            if type(value) is not np.ndarray:
+                self.labels = {**self.labels, len(self.values): labels.axes_of(value)}
+                value = to_numpy(value)
+            kind = find_type(value.dtype) or type_of(value.dtype)
+            bits = as_bits(value, kind)
             value, signature = bits, (kind, bits.dtype, bits.shape, bits.strides)
         self.kinds.append(kind)
         self.values.append(value)

@@ -27,6 +27,7 @@ from gpufma.ir.jobs import Contraction, Reduction, Sum
 from gpufma.ir.pairs import DTypeLike, Pair, PairType, element_type
 from gpufma.ir.program import identity
 from gpufma.ir.values import current, no_reductions
+from gpufma.placement import routing
 from gpufma.placement.device import HOST, Device
 from gpufma.placement.selection import DeviceSpec, get_device
 
@@ -222,7 +223,7 @@ def run(
         raise no_reductions(name)
     operands = Operands(given)
     spec = spec if spec is None or operands.lazy else get_device(spec)
-    key = name, options, spec, *operands.signature
+    key = name, options, spec or bool(operands.arrays) or routing.setting(), *operands.signature
     known = None if operands.lazy else _reductions.get(key)
     if known is None:
         arguments = _arguments(

@@ -121,15 +121,15 @@ MASK = BoolType("mask", "mask", np.bool_)
 INDEX = IntegerType("index", "index", np.uint32)
 
 FORMATS = {fmt.name: fmt for fmt in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
-_TYPE_OF_DTYPE: dict[DType, Type] = {t.dtype: t for t in (FLOAT16, FLOAT32, FLOAT64, MASK)}
+NATIVE_TYPES: dict[DType, Type] = {t.dtype: t for t in (FLOAT16, FLOAT32, FLOAT64, MASK)}
 
 
 def find_type(dtype: DType) -> Type | None:
     """The format or mask type of a dtype, in either byte order."""
     return (
-        _TYPE_OF_DTYPE.get(dtype)
+        NATIVE_TYPES.get(dtype)
         or (BFLOAT16 if dtype.type.__name__ == BFLOAT16.name else None)
-        or (None if dtype.isnative else _TYPE_OF_DTYPE.get(dtype.newbyteorder()))
+        or (None if dtype.isnative else NATIVE_TYPES.get(dtype.newbyteorder()))
     )
 
 

@@ -8,15 +8,16 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
+from gpufma.backends.llvm.backend import LlvmBackend
 from gpufma.backends.wgpu.backend import WgpuBackend, exclusive
 from gpufma.backends.wgpu.checks import integers
 from gpufma.backends.wgpu.codegen.layout import Access, Layout
 from gpufma.backends.wgpu.codegen.plans import variants_of
 from gpufma.core.types import FORMATS, Format
 from gpufma.core.version import __version__
-from gpufma.diagnostics import driver, no_contraction
+from gpufma.diagnostics import driver, host, no_contraction
 from gpufma.ir.tracing import program_of
 from gpufma.ops.arithmetic import FMA
 from gpufma.placement.device import HOST, Device, wgpu_backend
@@ -102,11 +103,9 @@ def _device_entry(device: Device) -> Entry:
     }
     backend = wgpu_backend(device)
     if backend is None:
-        unprobed = dict.fromkeys(driver.FINDINGS) | {
-            "variant": "host",
-            "reason": "NumPy computes it",
-        }
-        return entry | {"formats": dict.fromkeys(FORMATS, unprobed)}
+        own, unprobed = cast(LlvmBackend, device._backend), dict.fromkeys(driver.FINDINGS)
+        formats = {name: unprobed | host.choice(own, fmt) for name, fmt in FORMATS.items()}
+        return entry | {"formats": formats, "processor": host.processor(own)}
     adapter = backend.adapter
     entry |= {"info": adapter.info, "features": sorted(adapter.features), "limits": adapter.limits}
     try:

@@ -62,12 +62,24 @@ def _integers(widths: dict[str, dict[str, str]]) -> Iterator[Text]:
         yield from (Text(f"  {text} {found}", "red") for text, found in wrong.items())
 
 
+def _host(device: Entry) -> Iterator[Text]:
+    if found := device["processor"]:
+        yield Text(f"processor: {found['name']}, with {', '.join(found['features'])}")
+        yield Text(
+            f"gpufma uses LLVM {found['llvm']}, {found['vector_bits']}-bit vectors, "
+            f"{'the' if found['fma'] else 'no'} fma instruction and {found['threads']} threads"
+        )
+    for name, entry in device["formats"].items():
+        yield Text(f"{name}: {entry['variant']}; {entry['reason']}")
+
+
 def _device(device: Entry) -> Iterator[RenderableType]:
     yield Text(device["name"], "bold")
     yield Text(
         ", ".join(filter(None, (device["backend"], device["driver"], _KINDS[device["kind"]])))
     )
     if device["kind"] == "host":
+        yield from _host(device)
         return
     if device["formats"]:
         yield _table(device["formats"])

@@ -13,7 +13,7 @@ from gpufma.array.casting import astype
 from gpufma.array.hints import NDArray
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import from_host
-from gpufma.backends.reference.backend import ReferenceBackend
+from gpufma.backends.reference.backend import REFERENCE
 from gpufma.backends.wgpu.codegen.plans import fusable_formats
 from gpufma.core.binary import Bits
 from gpufma.core.rounding import ROUNDINGS, RoundingName
@@ -31,7 +31,7 @@ from gpufma.placement.selection import get_device
 
 _BATCH = 1 << 18
 _PACKET_BYTES = 16
-_REFERENCE = on_host(ReferenceBackend(integers_only=True))
+_REFERENCE = on_host(REFERENCE)
 
 
 class Check(NamedTuple):
@@ -79,8 +79,6 @@ def checks(device: Device, fmt: Format) -> Iterator[Check]:
     yield from _of_operations(device, fmt)
     each, whole = partial(Check, device=device), partial(Check, device=device, elementwise=False)
     yield each("polyval", workloads.polynomial, CONVERT)
-    if device.kind == "host":  # whose reductions are the reference
-        return
     for name in ("sum", "max", "min", "any", "all"):
         yield each(name, partial(workloads.by_rows, getattr(reductions, name)), FMA)
     yield each("vecdot", workloads.fma_as_dot, FMA)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
+import platform
 import threading
 from functools import cache
 from typing import TYPE_CHECKING, cast
 
-import numpy as np
-
+from gpufma.backends.llvm.backend import LlvmBackend
 from gpufma.backends.protocol import Backend
-from gpufma.backends.reference.backend import REFERENCE
 from gpufma.backends.wgpu import forking
 from gpufma.backends.wgpu.codegen.plans import VARIANTS
 
@@ -84,11 +83,11 @@ def _made(runner: Backend, **description: str | None) -> Device:
 
 
 def on_host(runner: Backend) -> Device:
-    driver = f"NumPy {np.__version__}"
+    driver = platform.machine()
     return _made(runner, name="host", kind="host", backend=None, driver=driver, variant="auto")
 
 
-HOST = on_host(REFERENCE)
+HOST = on_host(LlvmBackend())
 
 
 def wgpu_backend(device: Device) -> WgpuBackend | None:

@@ -9,7 +9,7 @@ import pytest
 import gpufma
 from gpufma import DoubleWord
 from gpufma.array import casting, handle
-from gpufma.backends.reference import accumulator, evaluator, extremes, threads, tiles
+from gpufma.backends.llvm.runtime import threads
 from gpufma.backends.wgpu.runtime import staging
 from gpufma.core import caching
 from gpufma.ir.trees import leaves
@@ -86,15 +86,10 @@ def small_chunks(monkeypatch):
     for module, name in [
         (handle, "_BOX"),
         (casting, "BOX"),
-        (evaluator, "_BLOCK"),
-        (evaluator, "_BLOCK_OF_FEW_PASSES"),
-        (extremes, "_BOX"),
-        (tiles, "_MAX_SUMS"),
     ]:
         monkeypatch.setattr(module, name, N // 8)
     monkeypatch.setattr(staging, "CHUNK_BYTES", N // 2)
-    monkeypatch.setattr(threads, "THREADS", 1)
-    assert accumulator.MAX_TERMS <= N // 2
+    monkeypatch.setattr(threads, "cores", lambda: 1)
 
 
 def working_memory(call, size, device, monkeypatch):

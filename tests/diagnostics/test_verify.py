@@ -6,9 +6,15 @@ import pytest
 from support import NO_DRIVER, command, linux_only, run_python, spec_of
 
 import gpufma
-from gpufma.backends.reference.floats import floating
+from gpufma.array import call
+from gpufma.backends.llvm import checks
+from gpufma.backends.llvm.codegen import primitives
+from gpufma.backends.llvm.compiler import Compiler
+from gpufma.core.caching import SizedCache
 from gpufma.diagnostics import sweep
 from gpufma.ops import OPERATIONS
+from gpufma.ops.arithmetic import FMA
+from gpufma.placement.device import HOST
 
 CASES = "3F800001 3F7FFFFE BF800000 A8800000 00\n7F800000 00000000 00000000 FFC00000 10\n"
 
@@ -28,7 +34,13 @@ def test_the_sweep_has_every_operation_in_every_variant(device, variants, fmt):
 
 
 def test_the_sweep_finds_a_fault(monkeypatch):
-    monkeypatch.setattr(floating, "_to_odd", lambda rounded, error: rounded)
+    def unfused(site, a, b, c):
+        return (a.floats() * b.floats() + c.floats()).bits()
+
+    monkeypatch.setitem(primitives.PRIMITIVES, FMA, unfused)
+    monkeypatch.setattr(checks, "check_map", lambda compiled: None)
+    monkeypatch.setattr(HOST._backend, "compiler", Compiler(None))
+    monkeypatch.setattr(call, "_calls", SizedCache(1 << 20))
     output = command("verify --device host --dtype float32 --count 2000 --seed 3", 1)
     assert output.startswith("float32 fma ") and ", expected 0x" in output
 

@@ -12,7 +12,9 @@ import pytest
 import gpufma
 from gpufma import ops
 from gpufma.array.elementwise import kernel_of
+from gpufma.backends.llvm.codegen import primitives as llvm
 from gpufma.backends.reference import primitives as reference
+from gpufma.backends.reference.backend import REFERENCE
 from gpufma.backends.wgpu.codegen import primitives as wgsl
 from gpufma.core.rounding import ROUNDINGS
 from gpufma.core.types import FLOAT64, MASK
@@ -21,15 +23,16 @@ from gpufma.ir.trees import leaves
 from gpufma.ops import rules
 from gpufma.ops.arithmetic import CONVERT
 from gpufma.ops.record import Operation, zero
+from gpufma.placement.device import on_host
 from gpufma.testing import assert_same_bits
 from tools import records
 
 OPERATIONS = [op for op in ops.OPERATIONS.values() if op is not CONVERT]  # astype has its own test
 
 
-@pytest.mark.parametrize("table", [reference.PRIMITIVES, wgsl.PRIMITIVES], ids=["numpy", "wgsl"])
+@pytest.mark.parametrize("table", [reference, llvm, wgsl])
 def test_a_back_end_has_exactly_the_primitives(table):
-    assert set(table) == set(ops.PRIMITIVES)
+    assert set(table.PRIMITIVES) == set(ops.PRIMITIVES)
 
 
 @pytest.mark.parametrize("both", [False, True])
@@ -51,8 +54,7 @@ def by_oracle(op, operands, fmt, rounding):
     ]
 
 
-@pytest.mark.parametrize("op", OPERATIONS, ids=str)
-def test_an_operation_agrees_with_its_oracle(device, fmt, op):
+def check_against_oracle(device, fmt, op):
     types = op.operand_types(fmt)
     operands = [x.view(t.dtype) for x, t in zip(op.hard_operands(fmt, 600), types)]
     # MPFR's NaN has no sign and no payload; test_exact_operations.py follows those.
@@ -62,6 +64,16 @@ def test_an_operation_agrees_with_its_oracle(device, fmt, op):
     for name in ROUNDINGS if op.rounded else ["nearest_even"]:
         actual = kernel_of(op, ROUNDINGS[name])(*operands, device=device)
         assert_same_bits(tuple(leaves(actual)), tuple(by_oracle(op, operands, fmt, name)))
+
+
+@pytest.mark.parametrize("op", OPERATIONS, ids=str)
+def test_an_operation_agrees_with_its_oracle(device, fmt, op):
+    check_against_oracle(device, fmt, op)
+
+
+@pytest.mark.parametrize("op", OPERATIONS, ids=str)
+def test_so_does_the_reference(fmt, op):
+    check_against_oracle(on_host(REFERENCE), fmt, op)
 
 
 @pytest.mark.parametrize("op", ops.PUBLIC.values(), ids=str)

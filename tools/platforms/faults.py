@@ -1,25 +1,29 @@
-"""Notes the shaders that gpufma gives up on. It falls back in silence, which would hide them.
+"""Notes the code that gpufma gives up on. It falls back in silence, which would hide them.
 
-As a script, this is the `gpufma` command, except that it also fails on any such shader.
+As a script, this is the `gpufma` command, except that it also fails on any such code.
 """
 
 import contextlib
 import sys
 from unittest import mock
 
+from gpufma.backends.llvm.runtime.jit import CannotCompile
 from gpufma.backends.wgpu.runtime.errors import ShaderFault
 from gpufma.cli import main as gpufma_command
 
 
 @contextlib.contextmanager
 def noted():
-    """A list that grows with each shader that is refused, or fails its self-check."""
+    """A list that grows whenever code is refused, or fails its self-check."""
     found = []
 
     def note(fault, reason):
-        found.append(f"gpufma gave up on a shader: {reason}")
+        found.append(f"gpufma gave up on code: {reason}")
 
-    with mock.patch.object(ShaderFault, "__init__", note):
+    with (
+        mock.patch.object(ShaderFault, "__init__", note),
+        mock.patch.object(CannotCompile, "__init__", note),
+    ):
         yield found
 
 

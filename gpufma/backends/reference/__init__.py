@@ -1,1 +1,1 @@
-"""Runs jobs with NumPy: the host, and the oracle of every other back end."""
+"""Runs jobs with NumPy's integers: the oracle of the other back ends, and the last resort."""

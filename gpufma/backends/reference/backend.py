@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -14,17 +15,13 @@ from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
 from gpufma.core.types import Type
 from gpufma.ir.jobs import Job, Map, Sum
-from gpufma.ir.partials import Partial
+from gpufma.ir.partials import Partial, concatenated
 
 
 class ReferenceBackend:
     """Its memory is NumPy's, so every operand is."""
 
     memory = "host"
-
-    def __init__(self, integers_only: bool = False) -> None:
-        """`integers_only` leaves the processor's floats out of maps, to check them against."""
-        self._integers_only = integers_only
 
     def is_usable(self) -> bool:
         return True
@@ -40,13 +37,14 @@ class ReferenceBackend:
 
     def prepare(self, job: Job, operands: Sequence[View], results: Sequence[View]) -> Run:
         if isinstance(job, Map):
-            return cast(Run, evaluator.prepare(job.program, results[0].size, self._integers_only))
+            return cast(Run, evaluator.prepare(job.program))
         if isinstance(job, Sum):
-            return cast(Run, summing.prepare(job, operands[0], results[0].ndim))
+            return cast(Run, partial(summing.run, job))
         return cast(Run, extremes.prepare(job, operands[0], results[0].ndim))
 
     def partial_sums(self, job: Sum, operands: Sequence[View], kept: int) -> Partial:
-        return summing.partial_sums(job, cast("Sequence[Bits]", operands), kept)
+        boxes = summing.partials(job, cast("Sequence[Bits]", operands), kept)
+        return concatenated([sums for _, sums in boxes])
 
     def synchronize(self) -> None:
         """Nothing outlasts the call that started it."""

@@ -3,46 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from gpufma.backends.reference import costs, threads
-from gpufma.backends.reference.floats import floating
 from gpufma.backends.reference.primitives import PRIMITIVES, Site
 from gpufma.core import blocks
 from gpufma.core.binary import Bits
 from gpufma.core.caching import per_program
-from gpufma.core.types import INDEX, require_format
+from gpufma.core.types import INDEX
 from gpufma.ir.program import Apply, Lookup, Loop, Program, Region, dying
 
-# Smaller blocks fit the cache better, but threads then wait for each other at the GIL.
-_BLOCK, _BLOCK_OF_FEW_PASSES, _FEW_PASSES = 1 << 17, 1 << 18, 12
+_BLOCK = 1 << 15
 
-# Stands for a value that is not alive, and for no room.
-_NOTHING = floating.NO_ROOM
+# Stands for a value that is not alive.
+_NOTHING: Bits = np.empty(0)
 
-# A step updates the list of all values. After those come no room, and the room for the result.
+# A step updates the list of all values.
 Step: TypeAlias = Callable[[list[Bits]], None]
 HostRun: TypeAlias = Callable[[Sequence[Bits], Sequence[Bits]], None]
 
 
-def _application(program: Program, statement: Apply, dead: list[int], ieee: bool) -> Step:
+def _application(program: Program, statement: Apply, dead: list[int]) -> Step:
     result, op, args, rounding = statement
-    element = program.types[result]
-    fmt = require_format(element) if ieee and op.rounded else None
-    in_place = floating.in_place(op, fmt, rounding) if fmt else None
-    site = Site(op, program.types[args[-1]], element, rounding, ieee)
-    function = in_place or PRIMITIVES[op](site)
-    if in_place:
-        is_last = statement is program.body[-1] and program.outputs == (result,)
-        args = (*args, -1 if is_last else -2)
-    visible = fmt if result in program.nan_visible else None
+    function = PRIMITIVES[op](Site(program.types[args[-1]], program.types[result], rounding))
 
     def step(values: list[Bits]) -> None:
-        bits = function(*[values[arg] for arg in args])
-        values[result] = floating.canonical(bits, visible) if visible else bits
+        values[result] = function(*[values[arg] for arg in args])
         for value in dead:
             values[value] = _NOTHING
 
@@ -57,8 +44,8 @@ def _lookup(statement: Lookup) -> Step:
     return step
 
 
-def _loop(program: Program, loop: Loop, dead: list[int], ieee: bool) -> Step:
-    body = _steps(program, loop.body, [carry.update for carry in loop.carries], (), ieee)
+def _loop(program: Program, loop: Loop, dead: list[int]) -> Step:
+    body = _steps(program, loop.body, [carry.update for carry in loop.carries], ())
 
     def step(values: list[Bits]) -> None:
         state = [values[carry.initial] for carry in loop.carries]
@@ -78,14 +65,14 @@ def _loop(program: Program, loop: Loop, dead: list[int], ieee: bool) -> Step:
 
 
 def _steps(
-    program: Program, region: Region, kept: Collection[int], given: Iterable[int], ieee: bool
+    program: Program, region: Region, kept: Collection[int], given: Iterable[int]
 ) -> list[Step]:
     steps = []
     for statement, dead in zip(region, dying(region, kept, given)):
         if isinstance(statement, Apply):
-            steps.append(_application(program, statement, dead, ieee))
+            steps.append(_application(program, statement, dead))
         elif isinstance(statement, Loop):
-            steps.append(_loop(program, statement, dead, ieee))
+            steps.append(_loop(program, statement, dead))
         else:
             steps.append(_lookup(statement))
     return steps
@@ -103,64 +90,39 @@ def _flat(array: Bits, shape: blocks.Shape) -> Bits:
 class _Evaluator:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._steps: dict[bool, list[Step]] = {}
+        self._steps = _steps(program, program.body, program.outputs, range(len(program.inputs)))
         self._slots = [
             np.array([program.constants[k]], element.bits) if k in program.constants else _NOTHING
             for k, element in enumerate(program.types)
         ][len(program.inputs) :]
-        few = not program.loops and costs.nest(program).cost <= _FEW_PASSES
         # Programs with very many live values take smaller blocks, to bound their memory.
-        self.block = min(_BLOCK_OF_FEW_PASSES if few else _BLOCK, (1 << 22) // program.peak_values)
+        self._block = min(_BLOCK, (1 << 22) // program.peak_values)
 
-    @np.errstate(all="ignore")
-    def run_block(
-        self, integers_only: bool, inputs: Sequence[Bits], outputs: Sequence[Bits]
-    ) -> None:
-        program, first, ieee = self._program, outputs[0], floating.is_ieee() and not integers_only
-        if ieee not in self._steps:
-            given = range(len(inputs))
-            self._steps[ieee] = _steps(program, program.body, program.outputs, given, ieee)
-        shape, tables = first.shape, program.tables
+    def _run_block(self, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+        shape, tables = outputs[0].shape, self._program.tables
         values = [_flat(x, x.shape if k in tables else shape) for k, x in enumerate(inputs)]
-        # The room is written only after the inputs are read.
-        room = first.ravel() if blocks.is_packed(first) else _NOTHING
-        values += *self._slots, _NOTHING, room
-        for step in self._steps[ieee]:
+        values += self._slots
+        for step in self._steps:
             step(values)
-        results = [values[k] for k in program.outputs]
-        if len(outputs) > 1:  # a result may be an input that another output is about to overwrite
-            results = [
-                x.copy() if any(np.may_share_memory(x, y) for y in inputs) else x for x in results
-            ]
+        # A result may be an input that another output is about to overwrite.
+        results = [values[k].copy() for k in self._program.outputs]
         for result, output in zip(results, outputs):
-            if result is not room:
-                output[...] = result.reshape(shape if len(result) > 1 else ())
+            output[...] = result.reshape(shape if len(result) > 1 else ())
 
-    def run_blocks(
-        self, integers_only: bool, inputs: Sequence[Bits], outputs: Sequence[Bits]
-    ) -> None:
-        def work(box: blocks.Box) -> None:
-            parts = self._program.parts(inputs, box)
-            self.run_block(integers_only, parts, [output[box] for output in outputs])
-
-        threads.for_each(work, blocks.boxes(outputs[0].shape, self.block))
+    def __call__(self, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+        for box in blocks.boxes(outputs[0].shape, self._block):
+            parts = [blocks.within(x, box) for x in outputs]
+            self._run_block(self._program.parts(inputs, box), parts)
 
 
-_evaluator = per_program(_Evaluator)
+@per_program
+def prepare(program: Program) -> HostRun:
+    """For inputs and outputs as a `Map` describes them."""
+    return _Evaluator(program)
 
 
-def prepare(program: Program, size: int, integers_only: bool = False) -> HostRun:
-    """For outputs of `size` elements, as a `Map` describes them."""
-    evaluator = _evaluator(program)
-    return partial(
-        evaluator.run_block if size <= evaluator.block else evaluator.run_blocks, integers_only
-    )
-
-
-def run(
-    program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits], integers_only: bool = False
-) -> None:
-    prepare(program, outputs[0].size, integers_only)(inputs, outputs)
+def run(program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+    prepare(program)(inputs, outputs)
 
 
 def mapped(program: Program, inputs: Sequence[Bits]) -> Sequence[Bits]:
@@ -168,9 +130,5 @@ def mapped(program: Program, inputs: Sequence[Bits]) -> Sequence[Bits]:
     if program.is_identity:
         return inputs
     outputs = [np.empty(inputs[0].shape, element.bits) for element in program.output_types]
-    evaluator = _evaluator(program)
-    for box in blocks.boxes(inputs[0].shape, evaluator.block):  # the caller may be on a thread
-        evaluator.run_block(
-            False, program.parts(inputs, box), [blocks.within(x, box) for x in outputs]
-        )
+    run(program, inputs, outputs)
     return outputs

@@ -6,7 +6,6 @@ Operands are one-dimensional arrays of bits with one length. NumPy defines a shi
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -163,18 +162,17 @@ def fma(a_bits: Bits, b_bits: Bits, c_bits: Bits, fmt: Format, mode: Rounding) -
     return with_specials(bits, nan, infinite | c.infinite, c.negative ^ (infinite & subtract), fmt)
 
 
-def add(fused: Callable[..., Bits], a: Bits, b: Bits, fmt: Format, mode: Rounding) -> Bits:
-    """This and the next two take a function like `fma`."""
-    return fused(a, np.broadcast_to(fmt.bits.type(fmt.one), a.shape), b, fmt, mode)
+def add(a: Bits, b: Bits, fmt: Format, mode: Rounding) -> Bits:
+    return fma(a, np.full_like(a, fmt.one), b, fmt, mode)
 
 
-def subtract(fused: Callable[..., Bits], a: Bits, b: Bits, fmt: Format, mode: Rounding) -> Bits:
-    return add(fused, a, b ^ fmt.sign, fmt, mode)
+def subtract(a: Bits, b: Bits, fmt: Format, mode: Rounding) -> Bits:
+    return add(a, b ^ fmt.sign, fmt, mode)
 
 
-def multiply(fused: Callable[..., Bits], a: Bits, b: Bits, fmt: Format, mode: Rounding) -> Bits:
-    zero = fmt.bits.type(0 if mode == Rounding.DOWN else fmt.sign)  # it changes neither zero
-    return fused(a, b, np.broadcast_to(zero, a.shape), fmt, mode)
+def multiply(a: Bits, b: Bits, fmt: Format, mode: Rounding) -> Bits:
+    zero = 0 if mode == Rounding.DOWN else fmt.sign  # it changes neither zero
+    return fma(a, b, np.full_like(a, zero), fmt, mode)
 
 
 def divide(a_bits: Bits, b_bits: Bits, fmt: Format, mode: Rounding) -> Bits:
@@ -210,8 +208,3 @@ def convert(bits: Bits, source: Format, target: Format, mode: Rounding) -> Bits:
     rounded = round_pack(negative, *split(bits, source), target, mode)
     nan, infinite = magnitude > source.infinity, magnitude == source.infinity
     return with_specials(rounded, nan, infinite, negative, target)
-
-
-def broadcasting(function: Callable[..., Bits], fmt: Format, mode: Rounding) -> Callable[..., Bits]:
-    """One of the functions here, for operands that may also have length 1."""
-    return lambda *x: function(*np.broadcast_arrays(*x), fmt, mode)

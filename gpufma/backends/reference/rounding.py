@@ -7,11 +7,9 @@ import itertools
 import numpy as np
 
 from gpufma.backends.reference import integer
-from gpufma.backends.reference.floats import floating
 from gpufma.core.binary import Bits
 from gpufma.core.rounding import Rounding
-from gpufma.core.scalars import round_ratio
-from gpufma.core.types import FLOAT64, Format
+from gpufma.core.types import Format
 from gpufma.ir.partials import (
     LOW_SPECIAL,
     MINUS,
@@ -19,11 +17,8 @@ from gpufma.ir.partials import (
     NAN,
     PLUS,
     PLUS_INFINITY,
-    SPECIAL,
     Partial,
 )
-
-_FEW = 16  # sums that Python rounds sooner than NumPy starts its passes
 
 
 def _carry(digits: Bits) -> None:
@@ -32,7 +27,7 @@ def _carry(digits: Bits) -> None:
         low &= 0xFFFFFFFF
 
 
-def _by_integers(partial: Partial, fmt: Format, mode: Rounding) -> tuple[Bits, Bits]:
+def _finite(partial: Partial, fmt: Format, mode: Rounding) -> tuple[Bits, Bits]:
     """The bits, and where the sum is exactly zero."""
     count = len(partial.flags)
     base = partial.base if len(partial.digits) else 0
@@ -58,47 +53,9 @@ def _by_integers(partial: Partial, fmt: Format, mode: Rounding) -> tuple[Bits, B
     return integer.round_pack(negative, significand, exponent, fmt, mode), first == 0
 
 
-def _by_floats(partial: Partial, fmt: Format, mode: Rounding) -> tuple[Bits, Bits] | None:
-    """The common case of three digits, each of which a float64 holds, is four times as fast."""
-    if len(partial.digits) > 3 or abs(partial.base) > 25 or not floating.is_ieee():
-        return None
-    digits = (
-        partial.digits
-        if len(partial.digits) == 3
-        else partial.widened(partial.base, partial.base + 3)
-    )
-    if max(digits.max(), -digits.min()) > 1 << 53:
-        return None
-    x, y, z = (digit * 2.0 ** (32 * k) for k, digit in enumerate(digits, partial.base))
-    bits = floating.sum_of_three(x, y, z, fmt, mode)
-    zero = bits & fmt.magnitude == 0
-    if fmt is not FLOAT64 and zero.any():  # which may also be an underflow
-        zero = floating.sum_of_three(x, y, z, FLOAT64, mode) & FLOAT64.magnitude == 0
-    return bits, zero
-
-
-def _one_by_one(partial: Partial, fmt: Format) -> Bits | None:
-    """To nearest, in Python's integers. None if a sum is zero or not finite."""
-    found = []
-    for digits, flags in zip(partial.digits.T.tolist(), partial.flags.tolist()):
-        total = sum([digit << 32 * k for k, digit in enumerate(digits)])
-        if not total or flags & (SPECIAL | LOW_SPECIAL):
-            return None
-        shift = 32 * partial.base
-        found.append(round_ratio(total << max(shift, 0), 1 << max(-shift, 0), fmt)[0])
-    return np.array(found, fmt.bits)
-
-
 def round_partial(partial: Partial, fmt: Format, mode: Rounding) -> Bits:
     """The bits of each sum, rounded once."""
-    few = len(partial.flags) <= _FEW and mode == Rounding.NEAREST_EVEN
-    bits = _one_by_one(partial, fmt) if few else None
-    return _all_at_once(partial, fmt, mode) if bits is None else bits
-
-
-@np.errstate(all="ignore")
-def _all_at_once(partial: Partial, fmt: Format, mode: Rounding) -> Bits:
-    bits, zero = _by_floats(partial, fmt, mode) or _by_integers(partial, fmt, mode)
+    bits, zero = _finite(partial, fmt, mode)
     flags = partial.flags
     if zero.any():
         signs = flags & (PLUS | MINUS)

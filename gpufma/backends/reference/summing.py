@@ -1,88 +1,46 @@
-"""Exact sums over NumPy arrays: an estimate first, and long accumulators where that is in doubt."""
+"""Exact sums over NumPy arrays, a tile at a time."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from gpufma.backends.memory import View
-from gpufma.backends.reference import accumulator, rounding
-from gpufma.backends.reference.accumulator import MAX_TERMS, Factor
-from gpufma.backends.reference.evaluator import HostRun
-from gpufma.backends.reference.floats import estimates, matrix
-from gpufma.backends.reference.tiles import Method, Tiling
+from gpufma.backends.reference import evaluator
+from gpufma.backends.reference.accumulator import MAX_TERMS, tile_sum
+from gpufma.backends.reference.rounding import round_partial
 from gpufma.core import blocks
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import Box
-from gpufma.core.rounding import Rounding
 from gpufma.ir.jobs import Sum
-from gpufma.ir.partials import Partial, concatenated, merged
-from gpufma.ir.program import identity
+from gpufma.ir.partials import Partial, merged
+
+# Sums of a wide range have up to 135 digits each, which bounds how many a tile may have.
+_MAX_SUMS = 1 << 14
 
 
-def _exact_product(first: Factor, second: Factor) -> Partial:
-    (x, x_format), (y, y_format) = first, second
-    job = Sum(identity(x_format, y_format), ((0, 1),), (), x_format, Rounding.NEAREST_EVEN)
-    return matrix.tile_product(first, second) or partial_sums(job, [x, y], 2)
+def partials(job: Sum, operands: Sequence[Bits], kept: int) -> Iterator[tuple[Box, Partial]]:
+    """The boxes of the result, in C order, each with its sums."""
+    rows, reduced = operands[0].shape[:kept], operands[0].shape[kept:]
+    most = min(max(MAX_TERMS // math.prod(reduced), 1), _MAX_SUMS)
+    for box in blocks.boxes(rows, most):
+        count = math.prod(blocks.box_shape(box))
+
+        def tile(x: Bits, span: Box, count: int = count) -> Bits:
+            return blocks.packed(blocks.within(x, span)).reshape(count, -1)
+
+        addends = zip(operands[job.varying :], job.addends)
+        found = [tile_sum([(tile(x, box), fmt)]) for x, fmt in addends]
+        for span in blocks.boxes(reduced, MAX_TERMS):
+            inputs = [tile(x, box + span) for x in operands[: job.varying]]
+            factors = list(zip(evaluator.mapped(job.program, inputs), job.factors))
+            for k, term in enumerate(job.terms):
+                sums = tile_sum([factors[j] for j in term])
+                found.append(sums.of_low_words() if k and len(term) == 2 else sums)
+            found = [merged(found).carried()]
+        yield box, found[0]
 
 
-_EXACT = Method(accumulator.tile_sum, _exact_product, merged, Partial.carried, Partial.of_low_words)
-_ESTIMATED = Method(
-    estimates.of_tile, estimates.of_matrices, estimates.merged, lambda x: x, estimates.doubting_nan
-)
-
-
-def _exactly(job: Sum, like: View, kept: int) -> HostRun:
-    tiling = Tiling(_EXACT, job, like, kept)
-
-    def run(views: Sequence[Bits], results: Sequence[Bits]) -> None:
-        def emit(box: Box, partial: Partial) -> None:
-            own = blocks.within(results[0], box)
-            own[...] = rounding.round_partial(partial, job.result, job.rounding).reshape(own.shape)
-
-        tiling.accumulate(views, emit)
-
-    return run
-
-
-def _settle(job: Sum, views: Sequence[Bits], output: Bits, doubtful: Bits) -> None:
-    """Round the sums at the flat places `doubtful` exactly; or all, if that is no slower."""
-    step = MAX_TERMS // math.prod(views[0].shape[output.ndim :])
-    if not step or 8 * len(doubtful) > output.size:
-        _exactly(job, views[0], output.ndim)(views, [output])
-        return
-    for start in range(0, len(doubtful), step):
-        places = np.unravel_index(doubtful[start : start + step], output.shape)
-        bits, chosen = np.empty(len(places[0]), output.dtype), [view[places] for view in views]
-        _exactly(job.plain(), chosen[0], 1)(chosen, [bits])
-        output[places] = bits
-
-
-def prepare(job: Sum, like: View, kept: int) -> HostRun:
-    if not estimates.applies(job, math.prod(like.shape[kept:])):
-        return _exactly(job, like, kept)
-    tiling = Tiling(_ESTIMATED, job, like, kept)
-
-    def run(views: Sequence[Bits], results: Sequence[Bits]) -> None:
-        def emit(box: Box, estimate: estimates.Estimate) -> None:
-            bits, doubtful = estimates.rounded(estimate, job.result, job.rounding)
-            own = blocks.within(results[0], box)
-            own[...] = bits.reshape(own.shape)
-            if len(places := doubtful.nonzero()[0]):
-                _settle(job, [blocks.within(view, box) for view in views], own, places)
-
-        tiling.accumulate(views, emit)
-
-    return run
-
-
-def partial_sums(job: Sum, views: Sequence[Bits], kept: int) -> Partial:
-    found: dict[tuple[int, ...], Partial] = {}
-
-    def emit(box: Box, partial: Partial) -> None:
-        found[tuple(part.start for part in box)] = partial
-
-    Tiling(_EXACT, job.plain(), views[0], kept).accumulate(views, emit)
-    return concatenated([found[start] for start in sorted(found)])
+def run(job: Sum, operands: Sequence[Bits], results: Sequence[Bits]) -> None:
+    for box, sums in partials(job, operands, results[0].ndim):
+        own = blocks.within(results[0], box)
+        own[...] = round_partial(sums, job.result, job.rounding).reshape(own.shape)

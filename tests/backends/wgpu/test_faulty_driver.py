@@ -13,9 +13,11 @@ from support import normal
 from wgpu.backends.wgpu_native import GPUCommandEncoder, GPUComputePassEncoder
 
 import gpufma
+from gpufma.array import call, reducing
 from gpufma.backends.wgpu.checks import integers
 from gpufma.backends.wgpu.runtime import staging
 from gpufma.backends.wgpu.runtime.adapters import Adapter
+from gpufma.core.caching import SizedCache
 from gpufma.core.types import FLOAT16
 from gpufma.placement import routing
 from gpufma.placement.device import HOST, on_adapter, wgpu_backend
@@ -65,8 +67,11 @@ def by_default(own, monkeypatch):
     monkeypatch.delenv("GPUFMA_DEVICE", raising=False)
     for module in ("selection", "device"):
         monkeypatch.setattr(f"gpufma.placement.{module}.all_devices", lambda _: [own, HOST])
-    monkeypatch.setattr(routing, "_stays_on_host", lambda passes: False)
-    monkeypatch.setattr(routing, "_prefers_adapter", lambda *times: True)
+    monkeypatch.setattr(routing, "_FEW_STEPS", 0)
+    monkeypatch.setattr(routing, "_is_gpus_turn", lambda *_: True)
+    monkeypatch.setattr(routing, "_best_gpu", lambda: own)
+    for module, name in [(call, "_calls"), (reducing, "_reductions")]:
+        monkeypatch.setattr(module, name, SizedCache(1 << 20))
 
 
 # No canary has these faults, so each shader's own check must find them.

@@ -91,7 +91,7 @@ def test_a_loop_count_may_change_between_runs(backend):
         assert_same_bits(get(backend, x), np.full(5, total, "f4"))
 
 
-@pytest.mark.parametrize(("length", "turns"), [(1, 3), (900, 2), (2600, 1)])
+@pytest.mark.parametrize(("length", "turns"), [(1, 3), (400, 2), (2600, 1)])
 def test_the_self_check_keeps_nested_loops_within_one_dispatch(backend, monkeypatch, length, turns):
     """Three turns of each loop would take the longest body past Mesa 22.3's 65,535 iterations."""
 

@@ -85,7 +85,7 @@ def test_a_kernel_that_fails_its_check_drops_a_variant(gpufma_device, sabotage, 
     sabotage("let inexact = above", "let inexact = false & above; let unused = above")
     a, b, c = oracle.hard(FLOAT16)
     if scalar:
-        sabotage("f16_widen(c ^ mirror)", "f16_widen((c ^ mirror) & 0xfffeu)")
+        sabotage("f16_mirrored(c, mode)", "f16_mirrored(c & 0xfffeu, mode)")
         c = c[0]
     assert_same_bits(gpufma.fma(a, b, c, device=fresh), oracle.compute("fma", a, b, c))
     assert "widened" not in gpufma.kernel(lambda *x: gpufma.fma(*x)).wgsl(a, b, c, device=fresh)

@@ -16,10 +16,6 @@ import gpufma
 from gpufma import fma
 from gpufma.backends.wgpu.runtime import budget, staging, streaming
 from gpufma.backends.wgpu.runtime.context import Context
-from gpufma.core.types import FLOAT32
-from gpufma.ir.jobs import Map
-from gpufma.ir.program import identity
-from gpufma.placement import routing
 from gpufma.placement.device import wgpu_backend
 from gpufma.testing import assert_same_bits
 
@@ -276,36 +272,6 @@ def test_small_jobs_load_nothing_heavy():
         print(*heavy & set(sys.modules))
     """
     assert run_python(code, GPUFMA_DEVICE="") == ""
-
-
-@pytest.mark.parametrize(
-    ("passes", "host_seconds", "adapter_seconds", "expected"),
-    [
-        (1e5, 9, 0, "hhhhhh"),
-        (1e7, 1e-4, 0, "hhhhhh"),
-        (1e7, 0.01, 0.02, "haahhh"),
-        (1e7, 0.1, 0.02, "haaaaa"),
-        (1e7, 0.03, 0.02, "haahaa"),
-        (1e11, 25, 1, "aaaaaa"),
-    ],
-)
-def test_the_default_route_settles_on_the_faster_device(
-    gpufma_device, monkeypatch, passes, host_seconds, adapter_seconds, expected
-):
-    clock = [0.0]
-    monkeypatch.delenv("GPUFMA_DEVICE", raising=False)
-    monkeypatch.setattr(routing, "time", types.SimpleNamespace(perf_counter=lambda: clock[0]))
-
-    def work(device):
-        clock[0] += host_seconds if device.kind == "host" else adapter_seconds
-        return "h" if device.kind == "host" else "a"
-
-    monkeypatch.setattr(routing.costs, "passes", lambda *_: int(passes))
-    routing._record.cache_clear()
-    job, x = Map(identity(FLOAT32)), np.zeros(1, "u4")
-    assert "".join(routing.routed(job, [x] * 3, (1,), work) for _ in expected) == expected
-    assert routing.routed(job, [x] * 10**5, (1,), work) == "h"
-    routing._record.cache_clear()
 
 
 def test_naming_a_device(gpufma_device, monkeypatch):

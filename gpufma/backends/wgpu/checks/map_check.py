@@ -1,50 +1,26 @@
-"""Checks each new kernel against the host: a canary speaks only for the shader it ran in."""
+"""Checks each new kernel against the reference: a canary speaks only for the shader it ran in."""
 
 from __future__ import annotations
 
 import math
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
+from gpufma.backends.checking import HARD, ORDINARY, Trial, map_trials
 from gpufma.backends.memory import Resident, View
-from gpufma.backends.reference import evaluator as host
 from gpufma.backends.wgpu.codegen.costs import needs_slicing
 from gpufma.backends.wgpu.codegen.layout import Access, InPlace, Walk
 from gpufma.backends.wgpu.runtime.errors import require_same
 from gpufma.backends.wgpu.runtime.kernels import CompiledKernel
 from gpufma.backends.wgpu.runtime.staging import Chunk, stream
-from gpufma.core import cases
 from gpufma.core.binary import Bits
-from gpufma.core.types import INDEX, Format, Type
 
-_ORDINARY, _HARD, _COPIES = 544, 128, 8
-_COUNT = _ORDINARY + _HARD * _COPIES
+# Ordinary cases stand together, so that their packets take the fast path. A hard one fills one.
+_SPREAD = np.r_[:ORDINARY, np.repeat(ORDINARY + np.arange(HARD), 8)]
+_COUNT = len(_SPREAD)
 _WALKED = (Access.STRIDED, Access.RUNS)
 _BOUND = (Access.DENSE, Access.TABLE, *_WALKED)
-
-
-@cache
-def _triples(fmt: Format, seed: int) -> Bits:
-    """Ordinary cases stand together, so that their packets take the fast path. Half of them have
-    a first operand within 1, which keeps long formulas finite. A hard case fills its packet.
-    """
-    ordinary = cases.ordinary(fmt, _ORDINARY, seed)
-    # The first few have full significands: they also serve as scalars, of which few are tried.
-    ordinary[:, :2] |= (
-        np.random.default_rng(seed).integers(fmt.min_normal, size=(3, 2), dtype=fmt.bits) | 1
-    )
-    first = ordinary[0, ::2]
-    first[...] = first & (fmt.sign | (fmt.min_normal - 1)) | (fmt.one - fmt.min_normal)
-    return np.hstack([ordinary, np.repeat(cases.hard(fmt, _HARD, seed), _COPIES, axis=1)])
-
-
-def _column(element: Type, position: int, iterations: int) -> Bits:
-    if isinstance(element, Format):
-        return _triples(element, position // 3 % 16)[position % 3]
-    if element is INDEX:
-        return np.full(_COUNT, iterations, INDEX.bits)
-    return np.random.default_rng(position).random(_COUNT) < 0.5
 
 
 def _iterations(kernel: CompiledKernel) -> int:
@@ -55,17 +31,9 @@ def _iterations(kernel: CompiledKernel) -> int:
     return next((n for n in (3, 2) if not needs_slicing(program, [n] * len(program.inputs))), 1)
 
 
-def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
+def _check_once(kernel: CompiledKernel, trial: Trial) -> None:
     context, program, layout = kernel.context, kernel.program, kernel.layout
-    iterations = _iterations(kernel)
-    columns = [_column(element, k, iterations) for k, element in enumerate(program.input_types)]
-    for k, how in enumerate(layout.access):
-        if how == Access.UNIFORM:
-            columns[k] = columns[k][scalar_case, ...]
-        elif isinstance(how, InPlace):
-            columns[k] = columns[layout.access.index(how)]
-    expected = [np.empty(_COUNT, element.bits) for element in program.output_types]
-    host.run(program, columns, expected)
+    columns, expected = ([x[_SPREAD] if x.ndim else x for x in arrays] for arrays in trial)
 
     # What each buffer holds at first, by its position among the inputs and then the outputs.
     first = len(columns)
@@ -119,11 +87,9 @@ def _check_once(kernel: CompiledKernel, scalar_case: int) -> None:
 
 
 def check(kernel: CompiledKernel) -> None:
-    """Raise a ShaderFault unless every bit is the host's."""
-    has_scalars = any(
-        how == Access.UNIFORM and element is not INDEX
-        for element, how in zip(kernel.program.input_types, kernel.layout.access)
-    )
-    # Scalars are the same for a whole dispatch, so they take turns: ordinary ones, then a hard one.
-    for case in (0, 1, _ORDINARY // 2, _ORDINARY) if has_scalars else (0,):
-        _check_once(kernel, case)
+    """Raise a ShaderFault unless every bit is the reference's."""
+    access = kernel.layout.access
+    scalars = [k for k, how in enumerate(access) if how == Access.UNIFORM]
+    same_as = {k: access.index(how) for k, how in enumerate(access) if isinstance(how, InPlace)}
+    for trial in map_trials(kernel.program, scalars, _iterations(kernel), same_as):
+        _check_once(kernel, trial)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 
-import numpy as np
-
+from gpufma.backends.checking import difference
 from gpufma.core.binary import Bits
 
 
@@ -25,19 +24,8 @@ def summary(error: BaseException) -> str:
 
 def require_same(actual: Bits, expected: Bits, operands: Sequence[Bits] = ()) -> None:
     """Raise a ShaderFault that shows the first wrong one of a vector of results."""
-    wrong = np.flatnonzero(actual != expected)
-    if len(wrong):
-        given = ", ".join(_hex(x[wrong[0]] if x.ndim else x) for x in operands[:6])
-        raise ShaderFault(
-            f"gave {_hex(actual[wrong[0]])} in place of {_hex(expected[wrong[0]])}"
-            + f" for {given}" * bool(given)
-            + f" ({len(wrong):,} of {len(actual):,} test results are wrong)"
-        )
-
-
-def _hex(bits: Bits) -> str:
-    words = " ".join(f"{int(word):#0{2 + 2 * bits.itemsize}x}" for word in bits.ravel()[:8])
-    return f"[{words}{' ...' * (bits.size > 8)}]" if bits.ndim else words
+    if fault := difference(actual, expected, operands):
+        raise ShaderFault(fault)
 
 
 def no_right_shader(purpose: str, adapter: str, fault: ShaderFault) -> ShaderFault:

@@ -1,0 +1,1 @@
+"""Runs jobs as machine code, on the host. Only `runtime.jit` loads llvmlite, at its first use."""

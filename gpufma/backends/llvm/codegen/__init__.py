@@ -1,0 +1,1 @@
+"""Jobs to the text of LLVM IR."""

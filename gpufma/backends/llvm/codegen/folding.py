@@ -1,0 +1,199 @@
+"""Drives a fold over rows of any layout.
+
+States lie in memory, a vector of lanes at a time. Across rows, each row has one lane. Along a row,
+a few vectors take turns, and are then merged into one lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpufma.backends.llvm.codegen import statements
+from gpufma.backends.llvm.codegen.emitter import WORD, Function, Module, Register, Term
+from gpufma.backends.llvm.codegen.folds import ExtremeFold, Fold, State, SumFold
+from gpufma.backends.llvm.codegen.rows import BLOCK, Rows, factors
+from gpufma.backends.llvm.codegen.walks import Shared, entry_point
+from gpufma.ir.jobs import Reduction, Sum
+
+TURNS = 4  # vectors of states along a row, which hide the latency of an addition
+STATE_BYTES = 40  # the most for one lane
+MAX_LANES = 64
+TURNS_BYTES = TURNS * 8 * STATE_BYTES
+
+
+class FoldForm(NamedTuple):
+    job: Reduction
+    levels: int = 0  # of a sum
+
+
+class _Folding:
+    def __init__(self, module: Module, form: FoldForm, shared: Shared) -> None:
+        job, has_fma = form.job, module.processor.has_fma
+        self._module, self._job, self._shared = module, job, shared
+        self._fold: Fold = (
+            SumFold(job, form.levels, has_fma) if isinstance(job, Sum) else ExtremeFold(job)
+        )
+        widest = max(self._fold.itemsize, *(element.itemsize for element in job.operands))
+        self._lanes = module.processor.vector_bytes // widest
+        self._take = self._write_take()
+        self.accumulate = self._write_accumulate()
+        self.conclude = self._write_conclude()
+
+    def _empty(self, code: Function) -> State:
+        return self._fold.empty(code, self._lanes)
+
+    def _places(self, states: Register, lane: Term) -> list[Register]:
+        """Of each part of the vector of states that starts at `lane`."""
+        parts, size = len(self._empty(states.code)), self._fold.itemsize
+        return [states + lane * (parts * size) + k * self._lanes * size for k in range(parts)]
+
+    def _load(self, states: Register, lane: Term) -> State:
+        return [
+            x.load(y.kind) for x, y in zip(self._places(states, lane), self._empty(states.code))
+        ]
+
+    def _store(self, states: Register, lane: Term, state: State) -> None:
+        for place, part in zip(self._places(states, lane), state):
+            place.store(part)
+
+    def _clear(self, states: Register, count: Term) -> None:
+        code = states.code
+        code.loop(0, count, lambda i: self._store(states, i, self._empty(code)), step=self._lanes)
+
+    def _write_take(self) -> Function:
+        """`take(states, wrap, count, *addresses)` adds element i to the state in lane i & wrap."""
+        code, lanes = Function(self._module, "take", [WORD] * (3 + self._job.varying)), self._lanes
+        states, wrap, count, *addresses = code.parameters
+
+        def add(i: Register, present: Register | None = None) -> None:
+            values = factors(code, self._job, addresses, i, lanes)
+            state = self._fold.added(self._load(states, i & wrap), values, present)
+            self._store(states, i & wrap, state)
+
+        whole = count & -lanes
+        code.loop(0, whole, add, step=lanes)
+        with code.when(whole < count):
+            add(whole, code.lane_numbers(lanes) < (count - whole).splat(lanes))
+        return code.finish()
+
+    def _write_accumulate(self) -> Function:
+        """`accumulate(plan, arrays, first, count, begin, end, states)` sets the states of at most
+        BLOCK rows to those of the terms from `begin` to `end`.
+        """
+        code, lanes, fold = (
+            Function(self._module, "fold_terms", [WORD] * 7),
+            self._lanes,
+            self._fold,
+        )
+        plan, arrays, first, count, begin, end, states = code.parameters
+        rows, varying = Rows(self._job, self._shared, plan, arrays), range(self._job.varying)
+        turns = rows.room(len(self._job.operands) + 1)
+
+        def across(term: Register) -> None:
+            addresses = [rows.fetch(k, False, term, first, count, lanes) for k in varying]
+            code.call(self._take, states, -1, count, *addresses)
+
+        def along(row: Register) -> None:
+            def block(start: Register) -> None:
+                size = (end - start).min(BLOCK)
+                addresses = [rows.fetch(k, True, first + row, start, size, lanes) for k in varying]
+                code.call(self._take, turns, TURNS * lanes - 1, size, *addresses)
+
+            def halved(width: Register) -> Sequence[Register]:
+                def merge(i: Register) -> None:
+                    # Below a whole vector, the other half lies further on in the same one.
+                    shifted = turns + (width & lanes - 1) * fold.itemsize
+                    other = self._load(shifted, i + (width & -lanes))
+                    self._store(turns, i, fold.merged(self._load(turns, i), other))
+
+                code.loop(0, width, merge, step=lanes)
+                return [width >> 1]
+
+            self._clear(turns, TURNS * lanes)
+            code.loop(begin, end, block, step=BLOCK)
+            code.repeat([row.like(TURNS * lanes // 2)], lambda width: width > 0, halved)
+            for place, part in zip(self._places(states, row & -lanes), self._load(turns, 0)):
+                (place + (row & lanes - 1) * fold.itemsize).store(part.lane(0))
+
+        self._clear(states, count)
+        is_across = rows.field("across").differs(0) & (count > 1)
+        with code.when(is_across):
+            code.loop(begin, end, across)
+        with code.when(~is_across):
+            code.loop(0, count, along)
+        return code.finish()
+
+    def _write_conclude(self) -> Function:
+        """`conclude(plan, arrays, first, count, states, parts, doubts)` merges `parts` blocks of
+        states, and writes the rows' results and a byte of doubt for each. It gives 1 if any is set.
+        """
+        code, lanes, job = (
+            Function(self._module, "fold_results", [WORD] * 7),
+            self._lanes,
+            self._job,
+        )
+        plan, arrays, first, count, states, parts, doubts = code.parameters
+        rows = Rows(job, self._shared, plan, arrays)
+        addends = [
+            (rows.fetch(k, False, 0, first, count, lanes), job.operands[k])
+            for k in range(job.varying, len(job.operands))
+        ]
+
+        def vector(i: Register, any_doubt: Register) -> Sequence[Register]:
+            def merge(part: Register, *state: Register) -> State:
+                return self._fold.merged(
+                    state, self._load(states + part * (BLOCK * STATE_BYTES), i)
+                )
+
+            state = code.loop(1, parts, merge, self._load(states, i))
+            values = [statements.load(x + i * t.itemsize, t, lanes) for x, t in addends]
+            bits, doubtful = self._fold.result(state, values)
+            doubtful &= code.lane_numbers(lanes) < (count - i).splat(lanes)
+            statements.store(rows.room(len(job.operands)) + i * job.result.itemsize, bits)
+            statements.store(doubts + i, doubtful)
+            return [any_doubt | doubtful.any().resized(64)]
+
+        (any_doubt,) = code.loop(0, count, vector, [count.like(0)], step=lanes)
+        rows.deliver(first, count)
+        return code.finish(any_doubt)
+
+
+def write_fold(module: Module, form: FoldForm, shared: Shared) -> None:
+    """After the operands' rooms, scratch memory holds the states of one row's turns, and then
+    those of a block of rows.
+
+    `whole(plan, arrays, first, count, length, chosen)` does whole rows: those from `first` on, or
+    else the ones listed in an array. `part(plan, arrays, first, count, begin, end, states)` and
+    `conclude(plan, arrays, first, count, states, parts)` do one block of rows in parts.
+    """
+    job, folding = form.job, _Folding(module, form, shared)
+
+    def scratch(plan: Register, arrays: Register) -> tuple[Register, Register]:
+        rows, after_result = Rows(job, shared, plan, arrays), len(job.operands) + 1
+        return rows.room(after_result) + TURNS_BYTES, rows.doubts()
+
+    def whole(code: Function, *parameters: Register) -> Register:
+        plan, arrays, first, count, length, chosen = parameters
+        (states, doubts), step = (
+            scratch(plan, arrays),
+            chosen.equals(0).choose(count.like(BLOCK), 1),
+        )
+
+        def block(i: Register, any_doubt: Register) -> Sequence[Register]:
+            listed = chosen.equals(0).choose(plan, chosen.word(i)).load()
+            row, size = chosen.equals(0).choose(first + i, listed), (count - i).min(step)
+            code.call(folding.accumulate, plan, arrays, row, size, 0, length, states)
+            return [
+                any_doubt
+                | code.call(folding.conclude, plan, arrays, row, size, states, 1, doubts + i)
+            ]
+
+        return code.loop(0, count, block, [count.like(0)], step)[0]
+
+    def conclude(code: Function, plan: Register, arrays: Register, *others: Register) -> Register:
+        return code.call(folding.conclude, plan, arrays, *others, scratch(plan, arrays)[1])
+
+    entry_point(module, "whole", 6, whole)
+    entry_point(module, "part", 7, lambda code, *given: code.call(folding.accumulate, *given))
+    entry_point(module, "conclude", 6, conclude)

@@ -1,0 +1,153 @@
+"""How a reduction takes in a vector of elements. Each lane has a state of its own."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Protocol, TypeAlias
+
+from gpufma.backends.llvm.codegen.emitter import Function, Kind, Register
+from gpufma.backends.llvm.codegen.formats import (
+    NEAREST,
+    canonical,
+    isnan,
+    narrowed_sum,
+    order,
+    power_of_two,
+    two_sum,
+    widen,
+)
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import FLOAT64, Format
+from gpufma.ir.jobs import Extreme, Sum
+
+State: TypeAlias = Sequence[Register]
+
+
+class Fold(Protocol):
+    @property
+    def itemsize(self) -> int:
+        """Of each part of a lane's state."""
+
+    def empty(self, code: Function, lanes: int) -> State: ...
+
+    def added(self, state: State, values: Sequence[Register], present: Register | None) -> State:
+        """`values` are the outputs of the job's program. Only `present` lanes count."""
+
+    def merged(self, state: State, other: State) -> State: ...
+
+    def result(self, state: State, addends: Sequence[Register]) -> tuple[Register, Register]:
+        """The bits, and the mask of those that are in doubt."""
+
+
+class ExtremeFold:
+    """The state is the greatest key. Keys sort as the values do, or the other way round."""
+
+    def __init__(self, job: Extreme) -> None:
+        self._job, self.itemsize = job, job.result.itemsize
+        self._least = 1 << 8 * self.itemsize - 1
+
+    def empty(self, code: Function, lanes: int) -> State:
+        return [code.constant(Kind(8 * self.itemsize, lanes), self._least)]
+
+    def _directed(self, x: Register) -> Register:
+        return x if self._job.greatest else ~x
+
+    def added(self, state: State, values: Sequence[Register], present: Register | None) -> State:
+        (x,), fmt = values, self._job.result
+        if isinstance(fmt, Format):
+            key = isnan(x, fmt).choose(x.like(fmt.magnitude), self._directed(order(x, fmt)))
+        else:
+            key = self._directed(x).resized(8)
+        return self.merged(state, [present.choose(key, self._least) if present else key])
+
+    def merged(self, state: State, other: State) -> State:
+        return [state[0].max(other[0])]
+
+    def result(self, state: State, addends: Sequence[Register]) -> tuple[Register, Register]:
+        (key,), fmt = state, self._job.result
+        if isinstance(fmt, Format):
+            return canonical(order(self._directed(key), fmt), fmt), key.differs(key)
+        return self._directed(key.equals(1)), key.differs(key)
+
+
+def levels_to_round(job: Sum) -> int:
+    """So many sums nearly always settle a rounding. With an addend, most is expected to cancel."""
+    return 1 + (job.result is FLOAT64) + bool(job.addends)
+
+
+def levels_to_hold(job: Sum) -> int:
+    """So many sums are exact for most data: they hold a term, and 75 more bits."""
+    return -(-(sum(job.factors[k].precision for k in job.terms[0]) + 75) // FLOAT64.precision)
+
+
+class SumFold:
+    """An estimate in float64, which knows its own error.
+
+    The state is a few sums, and then a bound. Each sum takes the rounding errors of the one before,
+    which TwoSum gives exactly, and the bound adds up the magnitudes of what the last one loses. So
+    the exact sum is within twice the bound of those sums, and is their sum if the bound is 0. A
+    special term or an overflow makes the bound NaN.
+    """
+
+    itemsize = 8
+
+    def __init__(self, job: Sum, levels: int, has_fma: bool) -> None:
+        self._job, self._levels, self._has_fma = job, levels, has_fma
+
+    def empty(self, code: Function, lanes: int) -> State:
+        """The first sum stays -0 for as long as every term is."""
+        kind = Kind(64, lanes, True)
+        return [code.constant(kind, bits) for bits in (FLOAT64.sign, *[0] * self._levels)]
+
+    def _with(self, state: State, term: Register, level: int = 0) -> State:
+        *sums, bound = state
+        for k in range(level, len(sums)):
+            sums[k], term = two_sum(sums[k], term)
+        return [*sums, bound + abs(term)]
+
+    def _product_error(self, state: State, x: Register, y: Register, product: Register) -> State:
+        """It is exact unless its last place lies below the subnormals."""
+        if not self._has_fma:
+            return [*state[:-1], product.like(FLOAT64.nan)]
+        *sums, bound = self._with(state, x.code.rounded("fma", x.kind, x, y, -product), 1)
+        tiny = (abs(product) < power_of_two(-968)) & x.differs(0) & y.differs(0)
+        return [*sums, bound + tiny.choose(product.like(FLOAT64.min_normal), 0)]
+
+    def added(self, state: State, values: Sequence[Register], present: Register | None) -> State:
+        formats, before = self._job.factors, state
+        wide = [widen(x, fmt, 64) for x, fmt in zip(values, formats)]
+        for term in self._job.terms:
+            product = functools.reduce(operator.mul, (wide[k] for k in term))
+            state = self._with(state, product)
+            if len(term) == 2 and any(formats[k] is FLOAT64 for k in term):
+                state = self._product_error(state, wide[term[0]], wide[term[1]], product)
+        return [present.choose(*pair) for pair in zip(state, before)] if present else state
+
+    def merged(self, state: State, other: State) -> State:
+        for level, term in enumerate(other):
+            state = self._with(state, term, level)
+        return state
+
+    def result(self, state: State, addends: Sequence[Register]) -> tuple[Register, Register]:
+        fmt, mode, code = self._job.result, self._job.rounding, state[0].code
+        for x, own in zip(addends, self._job.addends):
+            state = self._with(state, widen(x, own, 64))
+        first, *others, bound = state
+        high, low = first, first.like(0)
+        for term in others:
+            high, error = two_sum(high, term)
+            low, bound = self._with([low, bound], error)
+        # The second part covers the rounding of low - reach and of low + reach.
+        reach = bound.equals(0).choose(bound, bound + bound + abs(low) * power_of_two(-51))
+        ends = low - reach, low + reach
+        code.round(mode)
+        lower, upper = (narrowed_sum(high, end, fmt) for end in ends)
+        code.round(NEAREST)
+        doubtful = lower.differs(upper) | ~(reach < FLOAT64.infinity)
+        is_zero = high.equals(-low) & bound.equals(0)
+        if mode == Rounding.DOWN:  # only the signs of all terms can tell which zero it is
+            return lower, doubtful | is_zero
+        zero = first.bits().equals(FLOAT64.sign).choose(lower.like(fmt.sign), 0)
+        return is_zero.choose(zero, lower), doubtful

@@ -1,0 +1,125 @@
+"""The code of a map: a body for each program, and one driver that feeds them all."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpufma.backends.llvm.codegen import statements
+from gpufma.backends.llvm.codegen.emitter import WORD, Function, Module, Processor, Register
+from gpufma.backends.llvm.codegen.walks import Shared, Walk, data, entry_point
+from gpufma.core.types import BFLOAT16, Type
+from gpufma.ir.program import Program
+
+# An operation takes this many registers at once, which hides its latency.
+_INTERLEAVED = 4
+# Instructions. Shorter code waits for memory, and longer code would compile too slowly.
+_CHAINS = range(8, 800)
+
+
+class MapForm(NamedTuple):
+    program: Program
+    scalars: frozenset[int]  # the inputs that are the same for all elements
+
+
+class MapPlan(NamedTuple):
+    """The first words of a plan. A walk for each operand follows; that of a scalar or a table has
+    an item size of 0.
+    """
+
+    body: int
+    lanes: int
+    inputs: int
+    operands: int
+    block: int  # the most elements for one call of the body
+    row: int  # a block ends at each multiple of this
+    room: int  # bytes of scratch memory for each operand
+    walk_bytes: int
+
+
+def lanes_of(processor: Processor, program: Program) -> int:
+    def computed_bytes(element: Type) -> int:
+        return 8 if element is BFLOAT16 else max(element.itemsize, 4)
+
+    lanes = processor.vector_bytes // max(map(computed_bytes, program.types))
+    size = (
+        len(program.types) + _CHAINS.start if program.loops else statements.size(processor, program)
+    )
+    return lanes * (_INTERLEAVED if size in _CHAINS else 1)
+
+
+def write_body(module: Module, form: MapForm) -> None:
+    """`body(addresses, count, stop)` works in whole vectors. It loads each before it stores any."""
+    program, lanes = form.program, lanes_of(module.processor, form.program)
+    code = Function(module, "body", [WORD] * 3)
+    addresses, count, stop = code.parameters
+    types = (*program.input_types, *program.output_types)
+    starts = [addresses.word(k).load() for k in range(len(types))]
+    whole = {k: starts[k] for k in program.tables}
+    whole |= {k: statements.load(starts[k], types[k], 0).splat(lanes) for k in form.scalars}
+
+    def turn(i: Register) -> None:
+        places = [start + i * element.itemsize for start, element in zip(starts, types)]
+        inputs = [
+            whole.get(k) or statements.load(places[k], types[k], lanes)
+            for k in range(len(program.inputs))
+        ]
+        outputs = statements.applied(code, program, inputs, lanes, stop)
+        for place, value in zip(places[len(inputs) :], outputs):
+            statements.store(place, value)
+
+    code.round(statements.first_mode(program.body))
+    code.loop(0, count, turn, step=lanes)
+    code.finish()
+
+
+def write_driver(module: Module, shared: Shared) -> None:
+    """`run_map(plan, arrays, begin, end)`. The arrays are the operands, the scratch memory, and a
+    word that asks loops to stop. Scratch memory has a word and then room for each operand.
+    """
+
+    def write(
+        code: Function, plan: Register, arrays: Register, begin: Register, end: Register
+    ) -> None:
+        fields = (plan.word(k).load() for k in range(len(MapPlan._fields)))
+        body, lanes, inputs, operands, block, row, room_bytes, walk_bytes = fields
+        addresses, stop = data(arrays, operands), data(arrays, operands + 1)
+
+        def operand(k: Register) -> tuple[Register, Register, Register]:
+            """Its walk, its data, and its room."""
+            room = (addresses.word(operands) + 63 & -64) + k * room_bytes
+            return plan.word(len(MapPlan._fields)) + k * walk_bytes, data(arrays, k), room
+
+        def one_block(start: Register) -> Sequence[Register]:
+            most = (row - start % row).min(block).min(end - start)
+            count = (most < lanes).choose(most, most & -lanes)
+
+            def find_input(k: Register) -> None:
+                walk, base, room = operand(k)
+                addresses.word(k).store(base)
+                with code.when(walk.word(Walk.ITEMSIZE).load().differs(0)):
+                    addresses.word(k).store(
+                        code.call(shared.fetch, walk, base, start, count, lanes, room)
+                    )
+
+            def find_output(k: Register) -> None:
+                walk, base, room = operand(k)
+                address = code.call(shared.in_place, walk, base, start, count, lanes)
+                addresses.word(k).store(address.differs(0).choose(address, room))
+
+            def deliver(k: Register) -> None:
+                walk, base, room = operand(k)
+                with code.when(addresses.word(k).load().equals(room)):
+                    code.call(shared.copy, walk, base, start, count, room, 1)
+
+            code.loop(0, inputs, find_input)
+            code.loop(inputs, operands, find_output)
+            code.call(body, addresses, count, stop)
+            with code.when(stop.load(volatile=True).differs(0)):
+                code.finish_early()
+            code.loop(inputs, operands, deliver)
+            return [start + count]
+
+        code.repeat([begin], lambda start: start < end, one_block)
+
+    entry_point(module, "run_map", 4, write)

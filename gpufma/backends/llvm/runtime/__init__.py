@@ -1,0 +1,1 @@
+"""Compiles that text, and runs it on all cores."""

@@ -1,0 +1,105 @@
+"""Turns LLVM IR into functions of this process, with llvmlite."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+from gpufma.backends.llvm.codegen.emitter import Module, Processor
+
+_ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+
+# Held while compiling, so that a fork never copies llvmlite's own lock in the taken state.
+lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
+
+
+class CannotCompile(RuntimeError):
+    """There is no machine code for a job. The message says why."""
+
+
+@cache
+def _binding() -> ModuleType | str:
+    """Or the reason why there is none."""
+    if platform.machine().lower() not in _ARCHITECTURES or sys.maxsize < 1 << 32:
+        return f"gpufma has no code generator for {platform.machine()}"
+    try:
+        from llvmlite import binding
+
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        binding.check_jit_execution()
+    except (ImportError, OSError) as error:
+        return f"llvmlite cannot be used ({error})"
+    return binding
+
+
+def binding() -> ModuleType:
+    found = _binding()
+    if isinstance(found, str):
+        raise CannotCompile(found)
+    return found
+
+
+def this_processor() -> Processor:
+    llvm = binding()
+    if _ARCHITECTURES[platform.machine().lower()] == "aarch64":  # its base has all that we use
+        return Processor("aarch64", "generic", frozenset({"neon"}))
+    features = frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
+    return Processor("x86_64", llvm.get_host_cpu_name(), features)
+
+
+def _machine(processor: Processor) -> Any:
+    """Only the listed features count, since a virtual machine may hide some of its processor's."""
+    llvm = binding()
+    lacking = (
+        llvm.get_host_cpu_features().keys() - processor.features
+        if processor.architecture == "x86_64"
+        else ()
+    )
+    features = [*(f"-{name}" for name in lacking), *(f"+{name}" for name in processor.features)]
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(processor.name, ",".join(features), opt=2, jit=True)
+
+
+# Setting a machine up for a processor takes longer than most compilations.
+_compiling_machine = cache(_machine)
+
+
+class Library:
+    """The machine code of a module. It is freed with this object."""
+
+    def __init__(self, module: Module) -> None:
+        llvm, text = binding(), str(module)
+        with lock:
+            parsed = llvm.parse_assembly(text, llvm.create_context())
+            code = _compiling_machine(module.processor).emit_object(parsed)
+            self._engine = llvm.create_mcjit_compiler(
+                llvm.parse_assembly(""), _machine(module.processor)
+            )
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+            self.addresses = {
+                name: self._engine.get_function_address(name) for name in module.functions
+            }
+        self._counts = {
+            name: len(function.parameters) for name, function in module.functions.items()
+        }
+        self.nbytes = (1 << 16) + 2 * len(code)
+
+    def entry(self, name: str) -> Callable[..., int]:
+        """An entry point, which takes a plan, a tuple of arrays and words. It releases the GIL."""
+        # ctypes converts an int to a pointer faster than to an integer.
+        words = [ctypes.c_void_p] * (self._counts[name] - 2)
+        signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.py_object, *words)
+        return signature(self.addresses[name])

@@ -1,0 +1,116 @@
+"""Runs the code of a map on NumPy arrays."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from gpufma.backends.llvm.codegen import statements
+from gpufma.backends.llvm.codegen.emitter import Processor
+from gpufma.backends.llvm.codegen.maps import MapForm, MapPlan, lanes_of
+from gpufma.backends.llvm.codegen.walks import SLACK, walk_words
+from gpufma.backends.llvm.runtime import threads
+from gpufma.backends.llvm.runtime.jit import Library
+from gpufma.core import blocks
+from gpufma.core.binary import Bits
+from gpufma.ir.slicing import loop_counts, nest_of
+
+_BLOCK = 1024  # elements of a strided operand, which stay in the first cache
+_LONG_ROW = 256
+
+# Rough times, in instructions. Subnormal numbers can make a task a hundred times as slow.
+_BYTE = 0.25
+_WORTH_A_THREAD = 1_500_000
+_TASK = 10_000_000
+
+_GO_ON = np.zeros(1, np.int64)  # in place of a word that can ask loops to stop
+
+
+class CompiledMap:
+    def __init__(self, processor: Processor, form: MapForm, body: Library, shared: Library) -> None:
+        self.form, self.nbytes = form, body.nbytes + form.program.nbytes
+        self.body, self._libraries = body.addresses["body"], (body, shared)
+        self.run = shared.entry("run_map")
+        self.lanes = lanes_of(processor, form.program)
+        self.work = nest_of(form.program, partial(statements.instructions, processor, form.program))
+        self.per_register = processor.vector_bytes // max(
+            max(t.itemsize for t in form.program.types), 4
+        )
+
+
+class MapRun:
+    """For all operands with the dtypes, shapes and strides of these."""
+
+    def __init__(
+        self, compiled: CompiledMap, inputs: Sequence[Bits], outputs: Sequence[Bits]
+    ) -> None:
+        self._compiled, program = compiled, compiled.form.program
+        shape, self._size = outputs[0].shape, outputs[0].size
+        whole, operands = compiled.form.scalars | program.tables, [*inputs, *outputs]
+        self._loose = [k for k in whole if not blocks.is_packed(inputs[k])]
+        walked = {
+            k: x if x.shape == shape else np.broadcast_to(x, shape)
+            for k, x in enumerate(operands)
+            if k not in whole
+        }
+        rank = max(len(shape), 2)
+        walks = {k: walk_words(x, slice(None), rank) for k, x in walked.items()}
+        blank = [0] * len(walks[len(inputs)])
+        row = (*blocks.merge_axes(shape, [x.strides for x in walked.values()])[0][-1:], 1)[0]
+        is_packed = all(map(blocks.is_packed, walked.values()))
+        lanes = compiled.lanes
+        room = 8 * (lanes if is_packed else min(_BLOCK, self._size + lanes)) + SLACK + 63 & -64
+        plan = MapPlan(
+            body=compiled.body,
+            lanes=lanes,
+            inputs=len(inputs),
+            operands=len(operands),
+            block=self._size if is_packed else _BLOCK,
+            row=row if row >= _LONG_ROW else self._size,
+            room=room,
+            walk_bytes=8 * len(blank),
+        )
+        words = [*plan, *(word for k in range(len(operands)) for word in walks.get(k, blank))]
+        self._plan = struct.pack(f"{len(words)}q", *words)
+        # It is zeroed, since spare lanes could otherwise compute on slow subnormals.
+        self._scratch_words = ((8 + room) * len(operands) + 64) // 8
+        self._moving = _BYTE * sum(x.itemsize for x in walked.values()) + (not is_packed)
+        self._is_short = not program.loops and self._each(inputs) * self._size < _WORTH_A_THREAD
+
+    def _each(self, inputs: Sequence[Bits]) -> float:
+        """The time of one element."""
+        compiled = self._compiled
+        work = compiled.work.total(loop_counts(compiled.form.program, inputs))
+        return self._moving + work / compiled.per_register
+
+    def __call__(self, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+        if self._loose:
+            inputs = [blocks.packed(x) if k in self._loose else x for k, x in enumerate(inputs)]
+        if self._is_short:
+            scratch = np.zeros(self._scratch_words)
+            self._compiled.run(self._plan, (*inputs, *outputs, scratch, _GO_ON), 0, self._size)
+        else:
+            self._spread(inputs, outputs)
+
+    def _spread(self, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+        size, lanes, each = self._size, self._compiled.lanes, self._each(inputs)
+        stop = np.zeros(1, np.int64)
+
+        def work(begin: int, count: int) -> None:
+            arrays = *inputs, *outputs, np.zeros(self._scratch_words), stop
+            self._compiled.run(self._plan, arrays, begin, min(begin + count, size))
+
+        if each * max(size, lanes) < _WORTH_A_THREAD:
+            work(0, size)
+            return
+        share = min(max(each * size / (2 * threads.cores()), _WORTH_A_THREAD / 2), _TASK)
+        step = math.ceil(share / each / lanes) * lanes
+        threads.for_each(
+            partial(work, count=step),
+            range(0, size, step),
+            partial(stop.fill, 1) if each * lanes > _TASK else None,
+        )

@@ -1,1 +1,0 @@
-"""Short cuts through the processor's floats, for threads in the IEEE 754 mode."""
