@@ -23,7 +23,7 @@ def kernel_of(op: Operation, rounding: Rounding = Rounding.NEAREST_EVEN) -> Buil
 def public(name: str) -> Any:
     """The caller declares which of the overloads in `hints` the function has."""
     op = PUBLIC[name]
-    count = len(op.parameters)
+    count, nearest = len(op.parameters), kernel_of(op)
 
     def rounded(
         *operands: object,
@@ -33,12 +33,13 @@ def public(name: str) -> Any:
     ) -> object:
         if len(operands) != count:
             raise miscounted(operands)
-        return kernel_of(op, parse_rounding(rounding))._call(operands, {}, out, device)
+        kernel = nearest if rounding == "nearest_even" else kernel_of(op, parse_rounding(rounding))
+        return kernel._call(operands, {}, out, device)
 
     def exact(*operands: object, out: object = None, device: DeviceSpec = None) -> object:
         if len(operands) != count:
             raise miscounted(operands)
-        return kernel_of(op)._call(operands, {}, out, device)
+        return nearest._call(operands, {}, out, device)
 
     def miscounted(operands: tuple[object, ...]) -> TypeError:
         return TypeError(f"{name}() takes {count} positional arguments, not {len(operands)}")

@@ -33,6 +33,7 @@ class Kernel(Wrapper):
 
     __module__ = "gpufma"
     __name__: str
+    _sees_changes = True
 
     def __init__(self, function: Callable[..., object], static: Sequence[str] = ()) -> None:
         if not callable(function):
@@ -53,6 +54,7 @@ class Kernel(Wrapper):
                 for k, p in enumerate(parameters.values())
                 if p.name in self.static and p.kind < p.VAR_POSITIONAL
             ]
+        self._seen: tuple[object, Snapshot | None, Hashable] = None, None, None
         self._traces = SizedCache[Traced](_TRACE_BYTES)
         self._literals = SizedCache[Literals](_TRACE_BYTES)
 
@@ -73,10 +75,16 @@ class Kernel(Wrapper):
 
     def _environment(self, fixed: Arguments) -> Hashable:
         """What a trace depends on besides the arguments' types; None if that cannot be told."""
+        function, earlier, key = self._seen
+        if earlier and not fixed and function is self.function and earlier.holds():
+            return key
         snapshot = Snapshot(self.function)
         if fixed:
             snapshot.visit(fixed)
-        return tuple(snapshot.key) if snapshot.is_complete else None
+        # Unlike a tuple, a frozenset keeps its hash.
+        key = frozenset([tuple(snapshot.key)]) if snapshot.is_complete else None
+        self._seen = self.function, snapshot if snapshot.can_hold and not fixed else None, key
+        return key
 
     def _literals_for(self, signature: object, fixed: Arguments) -> Literals:
         """Each value of a static argument is compiled in, so each has a history of its own."""
@@ -97,27 +105,25 @@ class Kernel(Wrapper):
         return given, fixed
 
     def _traced(self, args: Sequence[object], named: dict[str, object]) -> tuple[Traced, Operands]:
-        places: Sequence[int | str] = range(len(args))
+        places: Sequence[int | str] = ()  # all by position
         fixed: Arguments = {}
         if named or self.static:
             given, fixed = self._split(args, named)
             places, args = tuple(given), list(given.values())
         operands = Operands(args)
-        if len(operands.labels) > 1:
+        if operands.labels:
             labels.require_broadcast_alike(operands.labels.values())
-        has_pairs = len(operands.values) > len(args)
-        pairs = (
-            tuple((k, type(x)) for k, x in enumerate(args) if isinstance(x, Pair))
-            if has_pairs
-            else ()
-        )
-        environment, signature = self._environment(fixed), (places, pairs, *operands.kinds)
-        traced = self._traces.get((environment, signature))
+        pairs: Sequence[tuple[int, type[Pair]]] = ()
+        if len(operands.values) > len(args):
+            pairs = tuple((k, type(x)) for k, x in enumerate(args) if isinstance(x, Pair))
+        environment = self._environment(fixed) if fixed or self._sees_changes else ()
+        traced = self._traces.get(key := (environment, places, pairs, *operands.kinds))
         if traced is None:
+            signature = key[1:]
             function = functools.partial(self._with_words, places, pairs, fixed)
             traced = trace_function(function, operands.kinds, self._literals_for(signature, fixed))
             if environment is not None:
-                self._traces.put((environment, signature), traced, traced.program.nbytes)
+                self._traces.put(key, traced, traced.program.nbytes)
         return traced, operands
 
     def _with_words(
@@ -130,7 +136,7 @@ class Kernel(Wrapper):
         values = list(words)
         for k, pair in pairs:
             values[k : k + 2] = [pair(*values[k : k + 2])]
-        args, named = joined(dict(zip(places, values)) | fixed)
+        args, named = joined(dict(zip(places or range(len(values)), values)) | fixed)
         return self.function(*args, **named)
 
     def wgsl(self, /, *args: object, device: DeviceSpec = None, **named: object) -> str:
@@ -160,6 +166,8 @@ class Kernel(Wrapper):
 
 class BuiltIn(Kernel):
     """A kernel whose function sees nothing that can change, with hashable static arguments."""
+
+    _sees_changes = False
 
     def _environment(self, fixed: Arguments) -> Hashable:
         return tuple(fixed.items())

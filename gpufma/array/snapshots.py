@@ -12,12 +12,14 @@ import array
 import dataclasses
 import dis
 import enum
+import itertools
+import operator
 import types
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,10 +29,14 @@ from gpufma.core.scalars import float_bits
 from gpufma.ir.literals import Origins
 from gpufma.ir.pairs import Pair, PairType
 
+Result = TypeVar("Result")
+
 _CONSTANTS = frozenset({bool, str, bytes, range, type(None), type(...)})
 _MAX_ITEMS = 4096
 _SHORT = 4  # a longer sequence of numbers is a table, and no set of settings
 _MISSING = object()
+_PARTS = ("__code__", "__defaults__", "__kwdefaults__", "__dict__")
+_WATCHED = frozenset({types.FunctionType, types.ModuleType, tuple, list, dict, frozenset, set})
 _HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time, as all of Python's are
 _READS_GLOBAL = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
 # These reach state by no name that the code shows.
@@ -101,6 +107,10 @@ def _sees_only_fields(method: object, fields: Iterable[str]) -> bool:
     return names is not None and set(names) <= {"__class__", "NotImplemented", "hash", *fields}
 
 
+def _has_items(items: Collection[object], earlier: tuple[object, ...]) -> bool:
+    return len(items) == len(earlier) and all(map(operator.is_, items, earlier))
+
+
 class Snapshot:
     """Of a function. `is_complete` is false if it can see something that `key` does not cover."""
 
@@ -113,7 +123,33 @@ class Snapshot:
         self._alive: list[object] = []  # so that no id is used twice
         self._attributes: dict[str, None] = {}
         self._namespaces: list[Mapping[str, object]] = []
+        # Each read that could give something else next time: a function and its arguments, and what
+        # it gave. None once something was seen whose changes those would miss.
+        self._reads: list[tuple[object, ...]] | None = []
+        self._results: list[object] = []
         self.visit(function)
+
+    @property
+    def can_hold(self) -> bool:
+        return self.is_complete and self._reads is not None
+
+    def holds(self) -> bool:
+        """If it `can_hold`: whether a new snapshot is sure to be the same. This is much quicker."""
+        again = itertools.starmap(operator.call, self._reads or ())
+        try:
+            return all(map(operator.is_, again, self._results))
+        except ValueError:  # a cell was emptied
+            return False
+
+    def _read(self, function: Callable[..., Result], *arguments: object) -> Result:
+        result = function(*arguments)
+        if self._reads is not None:
+            self._reads.append((function, *arguments))
+            self._results.append(result)
+        return result
+
+    def _watch_items(self, items: Collection[object]) -> None:
+        self._read(_has_items, items, tuple(items))
 
     def origins(self) -> Origins:
         codes = [part for part in self.key if isinstance(part, types.CodeType)]
@@ -148,11 +184,16 @@ class Snapshot:
         self.key.append(None)
 
     def _parts(self, value: Any, kind: type) -> None:
+        if kind not in _WATCHED and not isinstance(value, Wrapper):
+            self._reads = None
         if kind is types.FunctionType:
             self._function(value)
         elif kind is types.ModuleType:
             # Ours and NumPy's load names at first use, and then hold them as others do.
-            if "__getattr__" in vars(value) and value.__name__ not in ("gpufma", "numpy"):
+            if self._read(vars(value).get, "__getattr__") and value.__name__ not in (
+                "gpufma",
+                "numpy",
+            ):
                 raise _Opaque
             settings = len(self._settings)
             self._namespace(vars(value))
@@ -162,6 +203,8 @@ class Snapshot:
         elif kind in (tuple, list, dict, frozenset, set):
             if len(value) > _MAX_ITEMS:
                 raise _Opaque
+            for items in (value, value.values()) if kind is dict else (value,):
+                self._watch_items(items)
             if kind is not dict and len(value) > _SHORT and set(map(type, value)) == {float}:
                 self._settled.append(value)
                 self.key.append(array.array("d", value).tobytes())
@@ -180,8 +223,8 @@ class Snapshot:
         elif kind is types.SimpleNamespace:
             self._each([vars(value)])
         elif isinstance(value, Wrapper):
-            self.visit(value.function)
-            self._namespace(vars(value))
+            self.visit(self._read(getattr, value, "function"))
+            self._namespace(self._read(vars, value))
         elif isinstance(value, Pair):
             self._each((value.hi, value.lo))
         elif kind is property:
@@ -194,22 +237,28 @@ class Snapshot:
             self._instance(value)
 
     def _function(self, function: types.FunctionType) -> None:
-        names = _names(function.__code__)
+        code, defaults, keywords, own = (self._read(getattr, function, name) for name in _PARTS)
+        names = _names(code)
         if names is None:
             raise _Opaque
         try:
-            cells = [cell.cell_contents for cell in function.__closure__ or ()]
+            values = [
+                self._read(getattr, cell, "cell_contents") for cell in function.__closure__ or ()
+            ]
         except ValueError:  # a cell that is not filled yet
             raise _Opaque from None
-        self.key.append(function.__code__)
+        self.key.append(code)
         self._learn(names.attributes)
-        scope, builtins = function.__globals__, getattr(function, "__builtins__")  # noqa: B009
-        cells += [scope.get(name, builtins.get(name, _MISSING)) for name in names.globals]
-        self._each(cells)
-        if function.__defaults__ or function.__kwdefaults__:
-            self._each((function.__defaults__, function.__kwdefaults__))
-        if function.__dict__:
-            self._namespace(function.__dict__)
+        scopes = function.__globals__, getattr(function, "__builtins__")  # noqa: B009
+        for name in names.globals:
+            found = (self._read(scope.get, name, _MISSING) for scope in scopes)
+            values.append(next((value for value in found if value is not _MISSING), _MISSING))
+        self._each(values)
+        if defaults or keywords is not None:
+            self._each((defaults, keywords))
+        self._read(bool, own)
+        if own:
+            self._namespace(own)
 
     def _learn(self, attributes: Iterable[str]) -> None:
         new = [name for name in attributes if name not in self._attributes]
@@ -225,9 +274,10 @@ class Snapshot:
         namespace = self._namespaces[number]
         for name in names:
             # A slot's or a named tuple's descriptor only reads what the instance holds.
-            if name in namespace and not _reads_a_field(namespace[name]):
+            value = self._read(namespace.get, name, _MISSING)
+            if value is not _MISSING and not _reads_a_field(value):
                 self.key.append((number, name))
-                self.visit(namespace[name])
+                self.visit(value)
 
     def _class(self, kind: type, constructed: bool) -> None:
         is_enum = type(kind) is enum.EnumType

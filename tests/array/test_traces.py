@@ -156,6 +156,23 @@ def test_every_change_is_seen(tmp_path):
         assert_same_bits(by_mode(X, Mode.SCALED), X * value)
 
 
+def test_changes_to_a_function_itself_are_seen():
+    scope = {"items": [2.0]}
+    exec("def scale(k=2.0): return k * len(items)\ndef other(k=2.0): return k + 5", scope)
+    scale = scope["scale"]
+    scaling = kernel(lambda x: x * scale())
+    for change in [
+        lambda: None,
+        lambda: setattr(scale, "__defaults__", (3.0,)),
+        lambda: scope["items"].append(1.0),
+        lambda: scope.update(len=lambda items: 7),
+        lambda: setattr(scale, "__code__", scope["other"].__code__),
+    ]:
+        change()
+        for _ in range(2):
+            assert_same_bits(scaling(X), X * scale())
+
+
 @pytest.mark.parametrize("noise", [lambda x: x + random.random(), lambda x: x + np.random.rand()])
 def test_noise_is_fresh(noise):
     noisy = kernel(noise)
