@@ -78,7 +78,7 @@ def _differentiable(kernel: Kernel, others: list[object], device: DeviceSpec) ->
         samples = [0 if count else np.empty(0, x.dtype) for x, count in zip(arrays, counts)]
         types = kernel._traced([*samples, *others], {})[0].result
 
-        def compute(*values: NDArray) -> object:
+        def compute(*values: NDArray, out: object) -> object:
             if any(count and x.size > 1 for x, count in zip(values, counts)):
                 raise ValueError(
                     "an integer argument, such as a loop's count, cannot be mapped by vmap"
@@ -86,6 +86,7 @@ def _differentiable(kernel: Kernel, others: list[object], device: DeviceSpec) ->
             return kernel(
                 *(x.item() if count else x for x, count in zip(values, counts)),
                 *others,
+                out=out,
                 device=device,
             )
 

@@ -5,6 +5,7 @@ sums would flush subnormals, and reverse mode cannot see through a callback.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import jax
@@ -31,9 +32,7 @@ def _primitive(
 ) -> Primitive:
     def run(*operands: jax.Array, **parameters: object) -> jax.Array:
         wanted = result(*operands, **parameters)
-        return on_host(
-            lambda *x: compute(*x, **parameters), jax.ShapeDtypeStruct(*wanted), operands
-        )
+        return on_host(partial(compute, **parameters), jax.ShapeDtypeStruct(*wanted), operands)
 
     primitive = Primitive(f"gpufma_{name}")
     primitive.def_impl(run)
@@ -54,7 +53,7 @@ def _products(dtype: np.dtype[np.generic], *factors: Value) -> object:
 _products_kernel = BuiltIn(_products, static=("dtype",))
 _sum_of_products = _primitive(
     "sum_of_products",
-    lambda *factors, dtype, device: _products_kernel(dtype, *factors, device=device),
+    lambda *factors, dtype, **options: _products_kernel(dtype, *factors, **options),
     lambda *factors, dtype, device: (factors[0].shape, dtype),
 )
 
@@ -99,11 +98,11 @@ ad.primitive_transposes[_sum_of_products] = _products_transpose
 batching.primitive_batchers[_sum_of_products] = _products_batched
 
 
-def _resized(x: NDArray, shape: Shape, device: DeviceSpec) -> NDArray:
+def _resized(x: NDArray, out: NDArray | None, shape: Shape, device: DeviceSpec) -> NDArray:
     axes = tuple(axis for axis, length in enumerate(shape) if length == 1 != x.shape[axis])
-    return np.broadcast_to(
-        reductions.sum(x, axis=axes, keepdims=True, device=device) if axes else x, shape
-    )
+    out = np.empty(shape, x.dtype) if out is None else out
+    out[...] = reductions.sum(x, axis=axes, keepdims=True, device=device) if axes else x
+    return out
 
 
 _resize = _primitive("resize", _resized, lambda x, shape, device: (shape, x.dtype))
