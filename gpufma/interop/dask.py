@@ -24,7 +24,7 @@ from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
 from gpufma.core.types import Format, Type, widens
 from gpufma.ir.feeds import Traced
-from gpufma.ir.jobs import Extreme, Sum
+from gpufma.ir.jobs import Contraction, Extreme, Reduction, Sum
 from gpufma.ir.partials import Partial, merged
 from gpufma.ir.program import identity
 from gpufma.ir.tracing import Table
@@ -32,6 +32,8 @@ from gpufma.ir.trees import leaves, rebuild
 from gpufma.placement import routing
 from gpufma.placement.device import Device
 from gpufma.placement.selection import DeviceSpec, get_device
+
+_PANEL_BYTES = 1 << 27
 
 
 def _as_declared(block: Bits, element: Type) -> Bits:
@@ -158,8 +160,26 @@ def _rounded(job: Sum, sums: _Sums, *addends: Bits) -> Bits:
     return bits.view(job.result.dtype).reshape(sums.shape)[()]
 
 
+def _whole_rows(job: Reduction, kept: int, spec: DeviceSpec, *parts: object) -> Bits:
+    """The results of blocks that are not empty along their rows. Dask may wrap each in lists."""
+    operands = [from_host(block)[0] for block in flatten(parts, (list, tuple))]
+    result = np.empty(operands[0].shape[:kept], job.result.bits)
+    if result.size:
+        call.prepare(None if spec is None else get_device(spec), job, operands, [result])(
+            operands, [result]
+        )
+    return result.view(job.result.dtype)[()]
+
+
 def _sum(job: Sum, arrays: Sequence[da.Array], kept: int, spec: DeviceSpec) -> da.Array:
     axes = tuple(range(arrays[0].ndim))
+    if all(math.prod(x.numblocks[kept:]) == 1 for x in arrays):
+        labelled = [item for x in arrays for item in (x, axes[: x.ndim])]
+        meta = _meta(kept, job.result.dtype)
+        whole = partial(_whole_rows, job, kept, spec)
+        return da.blockwise(
+            whole, axes[:kept], *labelled, concatenate=False, meta=meta, token="gpufma-rows"
+        )
     terms = dataclasses.replace(job, addends=())
     blocks = da.blockwise(
         partial(_block_sums, terms, kept, spec),
@@ -192,13 +212,18 @@ def _block_extreme(
     neutral = (
         (-np.inf if job.greatest else np.inf) if isinstance(element, Format) else not job.greatest
     )
-    result = np.full(rows, neutral, element.dtype)
-    if block.size:
-        operands, results = [from_host(block)[0]], [result.view(element.bits)]
-        call.prepare(None if spec is None else get_device(spec), job, operands, results)(
-            operands, results
-        )
+    result = (
+        _whole_rows(job, len(rows), spec, block)
+        if block.size
+        else np.full(rows, neutral, element.dtype)
+    )
     return result.reshape(rows + (1,) * len(axis) * keepdims)[()]
+
+
+def _in_panels(x: da.Array, axis: int) -> da.Array:
+    """Whole along `axis`, if its blocks stay small. A matrix product is far faster in one piece."""
+    panel = math.prod(x.chunksize) // x.chunksize[axis] * x.shape[axis] * x.itemsize
+    return x.rechunk({axis: -1}) if panel <= _PANEL_BYTES else x
 
 
 def reduction(
@@ -209,14 +234,12 @@ def reduction(
     spec: DeviceSpec,
 ) -> object:
     kept = found.kept
-    arrays = [
-        aligned(
-            da.asarray(_floats(values[k], word.type)),
-            word.places,
-            found.shape if k < job.varying else found.shape[:kept],
-        )
-        for k, word in enumerate(words)
-    ]
+    arrays = []
+    for k, (value, word) in enumerate(zip(values, words)):
+        x = da.asarray(_floats(value, word.type))
+        if isinstance(job, Contraction) and k < job.varying:
+            x = _in_panels(x, word.places.index(kept))
+        arrays.append(aligned(x, word.places, found.shape[: None if k < job.varying else kept]))
     if isinstance(job, Sum):
         result = _sum(job, arrays, kept, spec)
     else:
