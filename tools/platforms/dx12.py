@@ -11,7 +11,11 @@ from pathlib import Path
 from . import faults, windows, wine
 from .verdict import conclude
 
-_TESTS = ("tests/cli/test_cli.py", "tests/diagnostics/test_verify.py")
+_TESTS = (
+    "tests/cli/test_cli.py",
+    "tests/diagnostics/test_verify.py",
+    "tests/backends/llvm/test_code.py",
+)
 
 
 def _probe():
@@ -33,21 +37,20 @@ def _probe():
 
 def _verify():
     script = Path(faults.__file__)
-    if wine.python(
-        wine.path(script), "verify", "--device=d3d12", folders=[script.parent]
-    ).returncode:
-        yield "gpufma verify fails, or gives up on a shader"
+    for options in (["--device=d3d12"], ["--device=host", "--count=2000"]):
+        if wine.python(wine.path(script), "verify", *options, folders=[script.parent]).returncode:
+            yield f"gpufma verify {options[0]} fails, or gives up on some code"
 
 
 def _tests():
     files = [wine.path(windows.CHECKOUT / name) for name in _TESTS]
     options = ("-q", "-pno:cacheprovider", "--gpufma-device=d3d12", "--gpufma-require=adapter")
     if wine.python("-m", "pytest", *options, *files).returncode:
-        yield "the command-line tests fail"
+        yield "the tests of the command line or of the host fail"
 
 
 def main():
-    summary = "the probe, verify and the command-line tests; Wine's GeForce is really lavapipe"
+    summary = "the probe, verify, the command line and the host; Wine's GeForce is really lavapipe"
     conclude("dx12", summary, [*_probe(), *_verify(), *_tests()])
 
 
