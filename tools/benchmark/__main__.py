@@ -5,13 +5,14 @@ import click
 import gpufma
 from gpufma.core.types import FORMATS
 
-from . import compiling, core, gpu, include, overheads, reductions, sweep
+from . import compiling, core, gpu, host, include, overheads, reductions, sweep
 from .timing import Table
 
 SUITES = {
     "memory": overheads.memory,
     "fma": core.fma,
     "kernels": core.kernels,
+    "host": host.host,
     "reductions": reductions.reductions,
     "first-call": core.first_call,
     "compiling": compiling.compiling,

@@ -50,19 +50,6 @@ def fma(table, device):
         partial(compute_with_buffers, dict(enumerate(singles)), {3: (N, "f")}, source, n=N // 1024),
         3,
     )
-    table.speedup(
-        "float32 on the host / NumPy through float64, rounding twice",
-        partial(gpufma.fma, a, b, c, device="host"),
-        lambda: (a.astype("f8") * b + c).astype("f4"),
-        1.5,
-    )
-    for name in ("float32", "float64"):
-        x = singles.astype(name)
-        table.speedup(
-            f"{name} on the host / NumPy's inexact a*b+c",
-            partial(gpufma.fma, *x, device="host"),
-            lambda x=x: x[0] * x[1] + x[2],
-        )
 
 
 COEFFICIENTS = [(-1) ** k / (k + 1.5) for k in range(17)]

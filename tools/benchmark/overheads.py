@@ -76,33 +76,6 @@ def _start_up(table, device):
     table.slowdown("import, probe and first result / a bare wgpu-py script", *runs, 2)
 
 
-def _against_jax(table):
-    case = "float32 on the host / JAX's emulation by splitting"
-    if not (jax := table.peer("jax")):
-        return
-
-    def halves(x):
-        scaled = x * 4097
-        high = scaled - (scaled - x)
-        return high, x - high
-
-    def emulated(a, b, c):
-        (a_high, a_low), (b_high, b_low), product = halves(a), halves(b), a * b
-        product_error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
-        total = product + c
-        c_part = total - product
-        return total + ((product - (total - c_part)) + (c - c_part) + product_error)
-
-    values = normal(np.float32, 3, N)
-    jitted, on_cpu = jax.jit(emulated), [jax.device_put(x, jax.devices("cpu")[0]) for x in values]
-    ours = partial(gpufma.fma, *values, device="host")
-    table.speedup(case, ours, lambda: jitted(*on_cpu).block_until_ready(), 2)
-    table.speedup(f"{case}, op by op", ours, lambda: emulated(*on_cpu).block_until_ready())
-    table.speedup(
-        "float32 on the host / NumPy's a + b, which moves less", ours, partial(np.add, *values[:2])
-    )
-
-
 def _scaling(table, device):
     large = normal(np.float32, 4, 5 * N)
     small = large[:, : N // 2]
@@ -148,4 +121,3 @@ def overheads(table, device):
     _small_calls(table, device)
     _start_up(table, device)
     _scaling(table, device)
-    _against_jax(table)

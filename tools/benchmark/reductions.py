@@ -16,7 +16,7 @@ SHAPES = {
 }
 
 
-def _xsum(xsum, values):
+def by_xsum(xsum, values):
     accumulator = xsum.xsum_large_accumulator()
     xsum.xsum_add(accumulator, values)
     return xsum.xsum_round(accumulator)
@@ -51,7 +51,7 @@ def reductions(table, device):
             table.speedup(
                 f"float64 sum, {place.kind} / xsum",
                 long_sum,
-                partial(_xsum, xsum, doubles),
+                partial(by_xsum, xsum, doubles),
                 20 if place.kind == "gpu" else None,
             )
         for label, (shape, axis) in SHAPES.items():

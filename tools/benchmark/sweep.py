@@ -139,12 +139,12 @@ def operations(table, device):
     )
 
 
-def _in_jax(jax, function, x):
+def in_jax(jax, function, x):
     jitted, arrays = jax.jit(function), list(map(jax.numpy.asarray, x))
     return lambda: jax.block_until_ready(jitted(*arrays))
 
 
-def _in_dask(da, function, x):
+def in_dask(da, function, x):
     lazy = function(*(da.from_array(y, 1 << 21, name=False) for y in x))
     return partial(da.compute, *leaves(lazy))
 
@@ -161,13 +161,9 @@ def interfaces(table, device):
             for name, (ours, _, arity) in table.chosen(ELEMENTWISE | OTHERS):
                 contenders = {}
                 if jax and name in ELEMENTWISE:
-                    contenders["JAX"] = _in_jax(jax, gpufma.jax.wrap(ours), x[:arity])
-                if jax and name == "fma":
-                    shape = jax.ShapeDtypeStruct(x[0].shape, x.dtype)
-                    idle = partial(jax.pure_callback, lambda *_, result=x[0]: result, shape)
-                    contenders["a JAX callback that does nothing"] = _in_jax(jax, idle, x)
+                    contenders["JAX"] = in_jax(jax, gpufma.jax.wrap(ours), x[:arity])
                 if da:
-                    contenders["Dask"] = _in_dask(da, ours, x[:arity])
+                    contenders["Dask"] = in_dask(da, ours, x[:arity])
                 direct, *times = race(
                     partial(ours, *x[:arity]), *contenders.values(), seconds=0.02, rounds=2
                 )

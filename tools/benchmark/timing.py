@@ -11,8 +11,12 @@ import numpy as np
 N = 1 << 23
 
 
-def race(*contenders, seconds=1.0, rounds=5, warm_up=1):
-    """The median time of each function. They take turns, so that noise hits all alike."""
+def race(*contenders, seconds=1.0, rounds=5, warm_up=1, lead_in=0.0):
+    """The median time of each function. They take turns, so that noise hits all alike.
+
+    Each turn begins with `lead_in` seconds of untimed calls, in which the idle threads of the last
+    contender's BLAS or OpenMP stop spinning.
+    """
     repeats = []
     for contender in contenders:
         for _ in range(warm_up):
@@ -24,6 +28,9 @@ def race(*contenders, seconds=1.0, rounds=5, warm_up=1):
     deadline = time.perf_counter() + seconds
     while len(times[0]) < rounds or time.perf_counter() < deadline:
         for contender, count, own in zip(contenders, repeats, times):
+            ready = time.perf_counter() + lead_in
+            while time.perf_counter() < ready:
+                contender()
             start = time.perf_counter()
             for _ in range(count):
                 contender()

@@ -1,0 +1,63 @@
+"""The same arithmetic in parallel Numba, with an fma intrinsic."""
+
+import numpy as np
+from numba import njit, prange
+from numba.extending import intrinsic
+
+
+@intrinsic
+def fma(typing_context, a, b, c):
+    return a(a, a, a), lambda context, builder, signature, operands: builder.fma(*operands)
+
+
+@njit(parallel=True)
+def _fma_into(out, a, b, c):
+    for i in prange(len(out)):
+        out[i] = fma(a[i], b[i], c[i])
+
+
+def fma_of_arrays(a, b, c):
+    _fma_into(out := np.empty_like(a), a, b, c)
+    return out
+
+
+def elementwise(function):
+    """NumPy allocates the result, since Numba's own arrays get no huge pages."""
+    of_one = njit(function, inline="always")
+
+    @njit(parallel=True)
+    def into(out, x):
+        for i in prange(len(out)):
+            out[i] = of_one(x[i])
+
+    def of_array(x):
+        into(out := np.empty_like(x), x)
+        return out
+
+    return of_array
+
+
+def horner(coefficients):
+    """The coefficients are constants, so that LLVM unrolls and vectorises the loop."""
+
+    def of_one(x):
+        total = coefficients[0]
+        for k in range(1, len(coefficients)):
+            total = fma(total, x, coefficients[k])
+        return total
+
+    return elementwise(of_one)
+
+
+def polyval(coefficients):
+    def of_one(x):
+        value, correction = coefficients[0], x - x
+        for k in range(1, len(coefficients)):
+            product = value * x
+            product_error, value = fma(value, x, -product), product + coefficients[k]
+            part = value - product
+            sum_error = (product - (value - part)) + (coefficients[k] - part)
+            correction = fma(correction, x, product_error + sum_error)
+        return value + correction
+
+    return elementwise(of_one)
