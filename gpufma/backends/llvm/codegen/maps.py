@@ -8,7 +8,6 @@ from typing import NamedTuple
 from gpufma.backends.llvm.codegen import statements
 from gpufma.backends.llvm.codegen.emitter import WORD, Function, Module, Processor, Register
 from gpufma.backends.llvm.codegen.walks import Shared, Walk, data, entry_point
-from gpufma.core.types import BFLOAT16, Type
 from gpufma.ir.program import Program
 
 # An operation takes this many registers at once, which hides its latency.
@@ -38,10 +37,7 @@ class MapPlan(NamedTuple):
 
 
 def lanes_of(processor: Processor, program: Program) -> int:
-    def computed_bytes(element: Type) -> int:
-        return 8 if element is BFLOAT16 else max(element.itemsize, 4)
-
-    lanes = processor.vector_bytes // max(map(computed_bytes, program.types))
+    lanes = processor.vector_bytes // max(4, *(element.itemsize for element in program.types))
     size = (
         len(program.types) + _CHAINS.start if program.loops else statements.size(processor, program)
     )

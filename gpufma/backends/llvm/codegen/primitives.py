@@ -32,11 +32,24 @@ def _rounded(function: Callable[..., Register]) -> Callable[..., Register]:
     return lambda site, *x: narrow(function(*(widen(each, site.fmt) for each in x)), site.fmt)
 
 
+def _fused_to_odd(x: Register, y: Register, z: Register) -> Register:
+    """Of the two neighbours of an inexact result, one is odd. An exact zero takes the upper one."""
+    code, mode, ends = x.code, x.code.mode, []
+    for direction in (Rounding.DOWN, Rounding.UP):
+        code.round(direction)
+        ends.append(code.rounded("fma", x.kind, x, y, z))
+    code.round(mode)
+    return (ends[0].bits() & 1).differs(0).choose(*ends)
+
+
 def _fma(site: Site, a: Register, b: Register, c: Register) -> Register:
     code, fmt = a.code, site.fmt
-    if code.module.processor.has_fma and (fmt.width > 16 or code.mode != NEAREST):
+    if code.module.processor.has_fma:
+        needs_odd = fmt.width == 16 and code.mode == NEAREST
         x, y, z = (widen(each, fmt) for each in (a, b, c))
-        return narrow(code.rounded("fma", x.kind, x, y, z), fmt)
+        return narrow(
+            _fused_to_odd(x, y, z) if needs_odd else code.rounded("fma", x.kind, x, y, z), fmt
+        )
     if fmt is FLOAT64:
         soft, lanes = softfloat.fma_function(code.module, code.mode), range(a.kind.lanes)
         return code.vector([code.call(soft, a.lane(k), b.lane(k), c.lane(k)) for k in lanes])
