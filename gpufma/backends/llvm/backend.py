@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import cast
@@ -19,7 +18,7 @@ from gpufma.backends.llvm.compiler import Compiler
 from gpufma.backends.llvm.runtime import matrices
 from gpufma.backends.llvm.runtime.jit import CannotCompile
 from gpufma.backends.llvm.runtime.mapping import MapRun
-from gpufma.backends.llvm.runtime.reducing import LEAST_TASK, MOST_TASK, Arrays, RowLayout
+from gpufma.backends.llvm.runtime.reducing import LEAST_TASK, Arrays, RowLayout
 from gpufma.backends.memory import View
 from gpufma.backends.protocol import Run
 from gpufma.backends.reference.backend import ReferenceBackend
@@ -28,7 +27,7 @@ from gpufma.core.binary import Bits
 from gpufma.core.rounding import Rounding
 from gpufma.core.types import FLOAT64
 from gpufma.ir.jobs import Contraction, Job, Map, Reduction, Sum
-from gpufma.ir.partials import Partial, concatenated
+from gpufma.ir.partials import Partial
 from gpufma.ir.program import Program, identity
 
 _OF_FLOAT64 = Sum(identity(FLOAT64), ((0,),), (), FLOAT64, Rounding.NEAREST_EVEN)
@@ -49,9 +48,8 @@ class LlvmBackend(ReferenceBackend):
         try:
             self.compiler.digits(cast(Sum, job)).settle(layout, arrays, chosen)
         except CannotCompile:
-            for place in (
-                zip(*np.unravel_index(chosen, arrays[-1].shape)) if arrays[-1].ndim else [()]
-            ):
+            for index in chosen:
+                place = np.unravel_index(index, arrays[-1].shape)
                 *row, result = (x[(*place, ...)] for x in arrays)
                 super().prepare(job, row, [result])(row, [result])
 
@@ -116,35 +114,16 @@ class LlvmBackend(ReferenceBackend):
         except CannotCompile:
             return super().prepare(job, operands, results)
 
-    def _as_few_terms(self, job: Sum, layout: RowLayout, arrays: Arrays) -> Bits | None:
-        """For each of a few long rows, float64 terms with the same exact sum, if a fold finds any.
-
-        A row of zeros has none, since the signs of its terms matter.
-        """
-        if layout.rows > BLOCK or layout.length < 2 * BLOCK or job.addends:
-            return None
-        fold, lanes = (
-            self.compiler.fold(job, levels_to_hold),
-            self.compiler.processor.vector_bytes // 8,
-        )
-        states = fold.states(layout, arrays, range(layout.rows), MOST_TASK // layout.rows).view(
-            np.uint64
-        )
-        shape = len(states), -(-layout.rows // lanes), levels_to_hold(job) + 1, lanes
-        by_lane = states[:, : math.prod(shape[1:])].reshape(shape).transpose(1, 3, 0, 2)
-        by_row = by_lane.reshape(-1, *by_lane.shape[2:])[: layout.rows]
-        sums, bounds = by_row[..., :-1], by_row[..., -1]
-        return None if bounds.any() or not (sums << 1).any(axis=(1, 2)).all() else sums
-
     def partial_sums(self, job: Sum, operands: Sequence[View], kept: int) -> Partial:
         unused = np.broadcast_to(job.result.bits.type(0), operands[0].shape[:kept])
         arrays = [*cast("list[Bits]", operands), unused]
+        layout = RowLayout(arrays)
         try:
-            terms = self._as_few_terms(job, RowLayout(arrays), arrays)
-            exact = job if terms is None else _OF_FLOAT64
-            arrays = arrays if terms is None else [terms, np.empty(len(terms))]
-            return concatenated(
-                list(self.compiler.digits(exact).partials(RowLayout(arrays), arrays))
-            )
+            if layout.rows <= BLOCK and layout.length >= 2 * BLOCK and not job.addends:
+                terms = self.compiler.fold(job, levels_to_hold).exact_terms(layout, arrays)
+                if terms is not None:
+                    few = [terms, np.empty(len(terms))]
+                    return self.compiler.digits(_OF_FLOAT64).partial(RowLayout(few), few)
+            return self.compiler.digits(job).partial(layout, arrays)
         except CannotCompile:
             return super().partial_sums(job, operands, kept)

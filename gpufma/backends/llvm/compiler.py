@@ -76,7 +76,7 @@ class Compiler:
         return compiled
 
     def _fold(self, form: FoldForm) -> CompiledFold:
-        compiled = CompiledFold(self._written(folding.write_fold, form))
+        compiled = CompiledFold(self.processor, form, self._written(folding.write_fold, form))
         checks.check_fold(form.job, compiled)
         return compiled
 

@@ -14,8 +14,12 @@ from gpufma.backends.llvm import compiler
 from gpufma.backends.llvm.backend import LlvmBackend
 from gpufma.backends.llvm.runtime import jit, matrices, reducing
 from gpufma.backends.reference.backend import REFERENCE
+from gpufma.backends.reference.rounding import round_partial
 from gpufma.core import cases
-from gpufma.core.types import FORMATS
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import FLOAT64, FORMATS
+from gpufma.ir.jobs import Sum
+from gpufma.ir.program import identity
 from gpufma.placement.device import on_host
 from gpufma.testing import assert_same_bits
 
@@ -178,6 +182,22 @@ def test_long_rows_are_cut_into_tasks(host, shape, monkeypatch):
         check(place, gpufma.vecdot, terms, terms, axis=axis, dtype=DoubleWord)
 
 
+@pytest.mark.parametrize("shape", [(1, 5000), (11, 1500), (600, 3)])
+def test_partial_sums_are_exact(host, fmt, shape):
+    ordinary = normal(fmt.dtype, 2, *shape).view(fmt.bits)
+    hard = np.resize(cases.sums(fmt, shape[1])[:96], ordinary.shape)
+    for x in (ordinary, hard, ordinary & fmt.sign, ordinary & 0 | fmt.sign):
+        for count in (1, 2):
+            job = Sum(identity(*[fmt] * count), (tuple(range(count)),), (), FLOAT64, Rounding.UP)
+            actual, expected = (
+                b.partial_sums(job, list(x[:count]), 1) for b in (host._backend, REFERENCE)
+            )
+            for mode in Rounding:
+                assert np.array_equal(
+                    *(round_partial(p, FLOAT64, mode) for p in (actual, expected))
+                )
+
+
 def matrices_of(kind, fmt):
     a, b = normal(fmt.dtype, 2, 40, 90), normal(fmt.dtype, 90, 50, seed=1)
     random = np.random.default_rng(2)
@@ -194,12 +214,17 @@ def matrices_of(kind, fmt):
     elif kind == "cancelling":
         a[..., 45:], b[45:-1] = a[..., :45], -b[:44]
         b[44] = b[-1] = b[-1] * fmt.dtype.type(2.0**-13)
+    elif kind == "triangular":
+        a, b = np.tril(a), np.tril(b)
+        a[0, 1], a[0, 2], b[:, 3], b[:, 4] = 0.0, -0.0, -0.0, 0.0
     elif kind == "hard":
         a.flat[::97], b.flat[::301] = oracle.hard(fmt, 300)[0, :75], oracle.hard(fmt, 300)[1, :15]
     return a, b
 
 
-@pytest.mark.parametrize("kind", ["ordinary", "integers", "scaled", "cancelling", "hard"])
+@pytest.mark.parametrize(
+    "kind", ["ordinary", "integers", "scaled", "cancelling", "triangular", "hard"]
+)
 def test_matrix_products(host, fmt, kind, monkeypatch):
     monkeypatch.setattr(matrices, "SIDE", 32)
     monkeypatch.setattr(matrices, "DEPTH", 64)

@@ -192,6 +192,24 @@ def _rounding(job: Contraction, pieces: int) -> Program:
     return trace_function(rounded, [FLOAT64] * (2 + pieces) + list(job.addends)).program
 
 
+def _settle_zeros(job: Contraction, left: Bits, right: Bits, result: Bits, doubts: Bits) -> None:
+    """Where every product has a zero factor, as is common in sparse and triangular matrices.
+
+    Two products of small integers count the other terms, and the balance of all terms' signs.
+    """
+    others, balance = np.zeros((2, *result.shape))
+    for span in _spans(depth := left.shape[1]):
+        parts = list(zip((left[:, span], right[span]), job.factors))
+        others += np.matmul(*((x & fmt.magnitude != 0).astype(np.float32) for x, fmt in parts))
+        balance += np.matmul(
+            *(np.float32(1) - 2 * (x >= fmt.sign).view(np.int8) for x, fmt in parts)
+        )
+    negative = balance < depth if job.rounding == Rounding.DOWN else balance == -depth
+    is_zero = others == 0
+    np.copyto(result, negative * job.result.bits.type(job.result.sign), where=is_zero)
+    doubts &= ~is_zero
+
+
 def _with_rows_packed(x: Bits) -> Bits:
     """A strip at a time, whose cache lines are used up before they are evicted."""
     if x.size > 4 * SIDE * DEPTH:
@@ -215,10 +233,15 @@ def multiply(
     sides = ([side for (side,) in blocks.boxes((n,), SIDE)] for n in result.shape[-2:])
     for box in itertools.product(*map(range, result.shape[:-2]), *sides):
         tile = [blocks.within(x, cast(blocks.Box, box)) for x in (*operands, result)]
-        pieces, row_bounds, column_bounds = estimator(run, tile[0][:, 0], tile[1][0].T, job.factors)
+        left, right = tile[0][:, 0], tile[1][0].T
+        pieces, row_bounds, column_bounds = estimator(run, left, right, job.factors)
         doubts = np.empty(tile[-1].shape, bool)
         inputs = [_bits(x) for x in (row_bounds[:, np.newaxis], column_bounds, *pieces)]
         run(_rounding(job, len(pieces)), [*inputs, *tile[2:-1]], [tile[-1], doubts])
+        # A special value in a row or a column makes its bound NaN or infinite.
+        are_many = 16 * np.count_nonzero(doubts) > doubts.size and not job.addends
+        if are_many and np.isfinite(row_bounds.max() + column_bounds.max()):
+            _settle_zeros(job, left, right, tile[-1], doubts)
         places = np.flatnonzero(doubts)
         if len(places) > len(column_bounds) and tile[1].strides[-1] != tile[1].itemsize:
             tile[1] = np.broadcast_to(_with_rows_packed(tile[1][0]), tile[1].shape)

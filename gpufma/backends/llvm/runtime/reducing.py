@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from gpufma.backends.llvm.codegen.digits import grid_of
-from gpufma.backends.llvm.codegen.folding import MAX_LANES, STATE_BYTES, TURNS_BYTES
+from gpufma.backends.llvm.codegen.emitter import Processor
+from gpufma.backends.llvm.codegen.folding import MAX_LANES, STATE_BYTES, TURNS_BYTES, FoldForm
 from gpufma.backends.llvm.codegen.rows import BLOCK, RowPlan
 from gpufma.backends.llvm.codegen.walks import SLACK, walk_words
 from gpufma.backends.llvm.runtime import threads
 from gpufma.backends.llvm.runtime.jit import Library
 from gpufma.core.binary import Bits
 from gpufma.ir.jobs import Sum
-from gpufma.ir.partials import Partial
+from gpufma.ir.partials import Partial, concatenated
 
 # The terms of one task. Fewer than the least do not pay for a thread.
 LEAST_TASK, MOST_TASK = 1 << 17, 1 << 21
@@ -74,27 +75,39 @@ def _share(terms: int) -> int:
 
 
 class CompiledFold:
-    def __init__(self, library: Library) -> None:
+    def __init__(self, processor: Processor, form: FoldForm, library: Library) -> None:
         self._library, self.nbytes = library, library.nbytes
+        self._vector_of_sums = form.levels + 1, processor.vector_bytes // 8
         self.whole, self._part, self._conclude = map(library.entry, ("whole", "part", "conclude"))
 
-    def states(self, layout: RowLayout, arrays: Arrays, rows: range, span: int) -> Bits:
+    def _states(self, layout: RowLayout, arrays: Arrays, rows: range, span: int) -> Bits:
         """Of at most BLOCK rows, for each `span` of their terms."""
         begins = range(0, layout.length, span)
         states = np.zeros((len(begins), BLOCK * STATE_BYTES), np.uint8)
 
         def work(begin: int) -> None:
-            terms, place = (
-                (begin, min(begin + span, layout.length)),
-                states[begin // span].ctypes.data,
-            )
-            layout.call(self._part, arrays, rows.start, len(rows), *terms, place)
+            end, place = min(begin + span, layout.length), states[begin // span].ctypes.data
+            layout.call(self._part, arrays, rows.start, len(rows), begin, end, place)
 
         threads.for_each(work, begins)
         return states
 
+    def exact_terms(self, layout: RowLayout, arrays: Arrays) -> Bits | None:
+        """For each of at most BLOCK rows of a sum, a few float64 with the same exact sum.
+
+        None if the fold lost a bit, or a row is all zeros, whose signs matter.
+        """
+        rows, (parts, lanes) = layout.rows, self._vector_of_sums
+        states = self._states(layout, arrays, range(rows), MOST_TASK // rows).view(np.uint64)
+        vectors = states[:, : -(-rows // lanes) * parts * lanes].reshape(
+            len(states), -1, parts, lanes
+        )
+        by_row = vectors.transpose(1, 3, 0, 2).reshape(-1, len(states), parts)[:rows]
+        sums, bounds = by_row[..., :-1], by_row[..., -1]
+        return None if bounds.any() or not (sums << 1).any(axis=(1, 2)).all() else sums
+
     def in_parts(self, layout: RowLayout, arrays: Arrays, rows: range, span: int) -> Bits | None:
-        states = self.states(layout, arrays, rows, span)
+        states = self._states(layout, arrays, rows, span)
         return layout.call(
             self._conclude, arrays, rows.start, len(rows), states.ctypes.data, len(states)
         )
@@ -111,18 +124,15 @@ class CompiledFold:
         together = min(count, BLOCK) if layout.is_across and chosen is None else 1
         share = _share(count * (length + _ROW_COST))
         is_cut = together * length > 2 * share
-        step = together * (
-            1 if is_cut else max(min(share // (length + _ROW_COST), _MOST_ROWS) // together, 1)
-        )
+        most = 0 if is_cut else min(share // (length + _ROW_COST), _MOST_ROWS)
+        step = together * max(most // together, 1)
+        span = max(_share(together * length) // together, length // _MOST_PARTS)
+        span = span + MAX_LANES & -MAX_LANES
 
         def work(first: int) -> None:
             size = min(step, count - first)
             if is_cut:
-                row, span = (
-                    first if chosen is None else int(chosen[first]),
-                    _share(together * length) // together,
-                )
-                span = max(span, length // _MOST_PARTS) + MAX_LANES & -MAX_LANES
+                row = first if chosen is None else int(chosen[first])
                 doubts = self.in_parts(layout, arrays, range(row, row + size), span)
             else:
                 listed = 0 if chosen is None else chosen[first:].ctypes.data
@@ -189,8 +199,12 @@ class CompiledDigits:
 
         _each(work, range(0, len(chosen), step), layout.length > MOST_TASK)
 
-    def partials(self, layout: RowLayout, arrays: Arrays) -> Iterator[Partial]:
-        """The exact sums of all rows, in order."""
+    def partial(self, layout: RowLayout, arrays: Arrays) -> Partial:
+        """The exact sums of all rows."""
+        found = []
         for first in range(0, layout.rows, step := self._step(layout)):
             digits = self.digits(layout, arrays, np.arange(first, min(first + step, layout.rows))).T
-            yield Partial(self._grid.base, digits[:-1], digits[-1].astype(np.uint8)).trimmed()
+            found.append(
+                Partial(self._grid.base, digits[:-1], digits[-1].astype(np.uint8)).trimmed()
+            )
+        return concatenated(found)
