@@ -56,6 +56,8 @@ def this_processor() -> Processor:
     if _ARCHITECTURES[platform.machine().lower()] == "aarch64":  # its base has all that we use
         return Processor("aarch64", "generic", frozenset({"neon"}))
     features = frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
+    if not features >= {"avx512bw", "avx512dq", "avx512vl"}:  # LLVM 20 aborts on a part of AVX-512
+        features = frozenset(name for name in features if not name.startswith("avx512"))
     return Processor("x86_64", llvm.get_host_cpu_name(), features)
 
 
