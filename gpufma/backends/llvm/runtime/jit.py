@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import platform
-import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -13,8 +11,6 @@ from types import ModuleType
 from typing import Any
 
 from gpufma.backends.llvm.codegen.emitter import Module, Processor
-
-_ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
 # Held while compiling, so that a fork never copies llvmlite's own lock in the taken state.
 lock = threading.RLock()
@@ -31,8 +27,6 @@ class CannotCompile(RuntimeError):
 @cache
 def _binding() -> ModuleType | str:
     """Or the reason why there is none."""
-    if platform.machine().lower() not in _ARCHITECTURES or sys.maxsize < 1 << 32:
-        return f"gpufma has no code generator for {platform.machine()}"
     try:
         from llvmlite import binding
 
@@ -53,8 +47,12 @@ def binding() -> ModuleType:
 
 def this_processor() -> Processor:
     llvm = binding()
-    if _ARCHITECTURES[platform.machine().lower()] == "aarch64":  # its base has all that we use
+    # Under emulation, the process and the machine differ.
+    architecture = llvm.get_process_triple().partition("-")[0]
+    if architecture in ("aarch64", "arm64"):  # its base has all that we use
         return Processor("aarch64", "generic", frozenset({"neon"}))
+    if architecture != "x86_64":
+        raise CannotCompile(f"gpufma has no code generator for {architecture}")
     features = frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
     if not features >= {"avx512bw", "avx512dq", "avx512vl"}:  # LLVM 20 aborts on a part of AVX-512
         features = frozenset(name for name in features if not name.startswith("avx512"))
