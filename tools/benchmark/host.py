@@ -140,6 +140,7 @@ def _sums(table):
             partial(gpufma.sum, terms),
             partial(by_xsum, xsum, terms),
             target,
+            lead_in=0.03,
         )
 
 
