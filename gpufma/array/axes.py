@@ -35,6 +35,8 @@ def aligned(array: Any, places: Places, shape: Shape) -> Any:
     if isinstance(array, Resident):
         strides = dict(zip(places, array.strides))
         return array.view(array.offset, shape, [strides.get(k, 0) for k in range(len(shape))])
+    if array.shape == shape and places == tuple(range(len(shape))):
+        return array
     own = [place for place in places if place is not None]
     if None in places:
         array = array[(*(0 if place is None else slice(None) for place in places), ...)]
