@@ -18,7 +18,7 @@ from gpufma.backends.llvm.compiler import Compiler
 from gpufma.backends.llvm.runtime import matrices
 from gpufma.backends.llvm.runtime.jit import CannotCompile
 from gpufma.backends.llvm.runtime.mapping import MapRun
-from gpufma.backends.llvm.runtime.reducing import LEAST_TASK, Arrays, RowLayout
+from gpufma.backends.llvm.runtime.reducing import Arrays, RowLayout
 from gpufma.backends.memory import View
 from gpufma.backends.protocol import Run
 from gpufma.backends.reference.backend import ReferenceBackend
@@ -67,7 +67,7 @@ class LlvmBackend(ReferenceBackend):
             if doubts is not None:
                 self._settle(job, layout, arrays, np.flatnonzero(doubts[:rows]))
 
-        return in_one_task if rows * (length + 8) <= 2 * LEAST_TASK else run
+        return in_one_task if layout.is_short else run
 
     def _contraction(self, job: Contraction) -> HostRun:
         fold = self.compiler.fold(job)

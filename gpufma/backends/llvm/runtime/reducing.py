@@ -50,6 +50,7 @@ class RowLayout:
         like, kept = arrays[0], arrays[-1].ndim
         self.rows, self.length = arrays[-1].size, math.prod(like.shape[kept:])
         self.is_across = _is_across(like, kept)
+        self.is_short = self.rows * (self.length + _ROW_COST) <= 2 * LEAST_TASK
         rank = max(like.ndim, 2)
         walks = [
             walk_words(x, axes, rank) for x in arrays for axes in (slice(kept), slice(kept, None))
