@@ -36,12 +36,16 @@ class MapPlan(NamedTuple):
     walk_bytes: int
 
 
+def per_register(processor: Processor, program: Program) -> int:
+    """How many elements one register holds. The 16-bit formats are computed in float32."""
+    return processor.vector_bytes // max(4, *(element.itemsize for element in program.types))
+
+
 def lanes_of(processor: Processor, program: Program) -> int:
-    lanes = processor.vector_bytes // max(4, *(element.itemsize for element in program.types))
     size = (
         len(program.types) + _CHAINS.start if program.loops else statements.size(processor, program)
     )
-    return lanes * (_INTERLEAVED if size in _CHAINS else 1)
+    return per_register(processor, program) * (_INTERLEAVED if size in _CHAINS else 1)
 
 
 def write_body(module: Module, form: MapForm) -> None:

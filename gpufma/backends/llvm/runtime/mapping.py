@@ -11,7 +11,7 @@ import numpy as np
 
 from gpufma.backends.llvm.codegen import statements
 from gpufma.backends.llvm.codegen.emitter import Processor
-from gpufma.backends.llvm.codegen.maps import MapForm, MapPlan, lanes_of
+from gpufma.backends.llvm.codegen.maps import MapForm, MapPlan, lanes_of, per_register
 from gpufma.backends.llvm.codegen.walks import SLACK, walk_words
 from gpufma.backends.llvm.runtime import threads
 from gpufma.backends.llvm.runtime.jit import Library
@@ -37,9 +37,7 @@ class CompiledMap:
         self.run = shared.entry("run_map")
         self.lanes = lanes_of(processor, form.program)
         self.work = nest_of(form.program, partial(statements.instructions, processor, form.program))
-        self.per_register = processor.vector_bytes // max(
-            max(t.itemsize for t in form.program.types), 4
-        )
+        self.per_register = per_register(processor, form.program)
 
 
 class MapRun:
