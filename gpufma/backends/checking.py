@@ -116,7 +116,7 @@ def reduced(job: Reduction, operands: Sequence[Bits]) -> Bits:
     return results
 
 
-def _hex(bits: Bits) -> str:
+def in_hex(bits: Bits) -> str:
     words = " ".join(f"{int(word):#0{2 + 2 * bits.itemsize}x}" for word in bits.ravel()[:8])
     return f"[{words}{' ...' * (bits.size > 8)}]" if bits.ndim else words
 
@@ -126,9 +126,9 @@ def difference(actual: Bits, expected: Bits, operands: Sequence[Bits] = ()) -> s
     wrong = np.flatnonzero(actual != expected)
     if not len(wrong):
         return None
-    given = ", ".join(_hex(x[wrong[0]] if x.ndim else x) for x in operands[:6])
+    given = ", ".join(in_hex(x[wrong[0]] if x.ndim else x) for x in operands[:6])
     return (
-        f"gave {_hex(actual[wrong[0]])} in place of {_hex(expected[wrong[0]])}"
+        f"gave {in_hex(actual[wrong[0]])} in place of {in_hex(expected[wrong[0]])}"
         + f" for {given}" * bool(given)
         + f" ({len(wrong):,} of {len(actual):,} test results are wrong)"
     )

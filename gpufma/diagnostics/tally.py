@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gpufma.backends.checking import in_hex
 from gpufma.core.binary import Bits
 
 _KEPT = 20
@@ -23,10 +24,6 @@ class Mismatch:
 
     def __str__(self) -> str:
         return f"{self.check}: {' '.join(self.operands)} gave {self.got}, expected {self.expected}"
-
-
-def _hex(bits: Bits, place: int) -> str:
-    return f"{int(bits[place]):#0{2 + 2 * bits.itemsize}x}"
 
 
 @dataclass
@@ -49,5 +46,7 @@ class Tally:
         self.mismatches += len(wrong)
         for place in wrong[: _KEPT - len(self.examples)].tolist():
             check = f"line {lines[place]}: {name}" if lines else name
-            shown = [_hex(row, place) for row in operands]
-            self.examples.append(Mismatch(check, shown, _hex(got, place), _hex(expected, place)))
+            shown = [in_hex(row[place]) for row in operands]
+            self.examples.append(
+                Mismatch(check, shown, in_hex(got[place]), in_hex(expected[place]))
+            )
