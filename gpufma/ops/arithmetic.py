@@ -15,6 +15,10 @@ def fused(t: Tracer, slope: Slope, factor: Symbol, rest: Slope) -> Slope:
     return slope * factor if rest is None else t(FMA, slope, factor, rest)
 
 
+def negated(slope: Slope) -> Slope:
+    return None if slope is None else -slope
+
+
 def _sum(first: Slope, second: Slope) -> Slope:
     return first if second is None else second if first is None else first + second
 
@@ -52,7 +56,7 @@ SUBTRACT = Operation(
     "`a - b`, rounded once.",
     rule=rules.arithmetic,
     oracle=lambda mpfr, a, b: mpfr.sub(a, b),
-    derivative=lambda t, result, x, d: _sum(d[0], None if d[1] is None else -d[1]),
+    derivative=lambda t, result, x, d: _sum(d[0], negated(d[1])),
     rounded=True,
     numpy=("subtract",),
     on_integers=operator.sub,

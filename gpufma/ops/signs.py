@@ -6,14 +6,10 @@ import operator
 from collections.abc import Sequence
 
 from gpufma.ops import rules
-from gpufma.ops.arithmetic import fused
+from gpufma.ops.arithmetic import fused, negated
 from gpufma.ops.comparisons import LESS
 from gpufma.ops.record import Operation, Slope, Symbol, Tracer
 from gpufma.ops.selection import choose
-
-
-def _negated(slope: Slope) -> Slope:
-    return None if slope is None else -slope
 
 
 def _of_copysign(t: Tracer, result: Symbol, x: Sequence[Symbol], d: Sequence[Slope]) -> Slope:
@@ -36,7 +32,7 @@ NEGATIVE = Operation(
     "`x` with its sign bit flipped.",
     rule=rules.arithmetic,
     oracle=lambda mpfr, x: -x,
-    derivative=lambda t, result, x, d: _negated(d[0]),
+    derivative=lambda t, result, x, d: negated(d[0]),
     numpy=("negative",),
     on_integers=operator.neg,
     moves_bits=True,
@@ -47,7 +43,7 @@ ABS = Operation(
     "`x` with its sign bit cleared.",
     rule=rules.arithmetic,
     oracle=lambda mpfr, x: abs(x),
-    derivative=lambda t, result, x, d: choose(t, t(LESS, x[0], 0), _negated(d[0]), d[0]),
+    derivative=lambda t, result, x, d: choose(t, t(LESS, x[0], 0), negated(d[0]), d[0]),
     numpy=("absolute", "fabs"),
     on_integers=abs,
     moves_bits=True,
