@@ -15,7 +15,7 @@ def race(*contenders, seconds=1.0, rounds=5, warm_up=1, lead_in=0.0):
     """The median time of each function. They take turns, so that noise hits all alike.
 
     Each turn begins with `lead_in` seconds of untimed calls, in which the idle threads of the last
-    contender's BLAS or OpenMP stop spinning, and the heap grows back after its temporaries.
+    contender's BLAS or OpenMP stop spinning.
     """
     repeats = []
     for contender in contenders:
