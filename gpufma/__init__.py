@@ -11,8 +11,11 @@ from gpufma.core.version import __version__ as __version__
 _HOMES = {
     "algorithms.double_word": "DoubleWord",
     "algorithms.polynomial": "polyval",
+    "array.arranging": "broadcast_to concatenate permute_dims stack",
     "array.array": "Array asarray empty full zeros",
     "array.casting": "astype",
+    "array.creation": "arange full_like ones ones_like zeros_like",
+    "array.gather": "take",
     "array.gradient": "grad",
     "array.kernel": "Kernel kernel",
     "array.reductions": "all any dot matmul max min sum vecdot",
@@ -33,12 +36,22 @@ def _homes() -> dict[str, str]:
 if TYPE_CHECKING:
     from gpufma.algorithms.double_word import DoubleWord as DoubleWord
     from gpufma.algorithms.polynomial import polyval as polyval
+    from gpufma.array.arranging import broadcast_to as broadcast_to
+    from gpufma.array.arranging import concatenate as concatenate
+    from gpufma.array.arranging import permute_dims as permute_dims
+    from gpufma.array.arranging import stack as stack
     from gpufma.array.array import Array as Array
     from gpufma.array.array import asarray as asarray
     from gpufma.array.array import empty as empty
     from gpufma.array.array import full as full
     from gpufma.array.array import zeros as zeros
     from gpufma.array.casting import astype as astype
+    from gpufma.array.creation import arange as arange
+    from gpufma.array.creation import full_like as full_like
+    from gpufma.array.creation import ones as ones
+    from gpufma.array.creation import ones_like as ones_like
+    from gpufma.array.creation import zeros_like as zeros_like
+    from gpufma.array.gather import take as take
     from gpufma.array.gradient import grad as grad
     from gpufma.array.kernel import Kernel as Kernel
     from gpufma.array.kernel import kernel as kernel

@@ -20,10 +20,8 @@ def _bits(value: object) -> tuple[Bits, Type]:
 
 
 def _show(bits: int, element: Type) -> str:
-    if not isinstance(element, Format):
-        return str(bool(bits))
     value = np.array(bits, element.bits).view(element.dtype)[()]
-    return f"{element.hex(bits)} ({value})"
+    return f"{element.hex(bits)} ({value})" if isinstance(element, Format) else str(value)
 
 
 def _distance(actual: int, expected: int, element: Type) -> str:

@@ -6,20 +6,37 @@ from pathlib import Path
 from gpufma.ops import PUBLIC
 
 ROOT = Path(__file__).parent.parent
-_SIGNATURES = {(1, 1): "Unary", (2, 1): "Binary", (3, 1): "Ternary", (2, 2): "TwoResults"}
+_SIGNATURES = {
+    (1, 1): "Unary",
+    (2, 1): "Binary",
+    (3, 1): "Ternary",
+    (1, 2): "UnaryWithTwoResults",
+    (2, 2): "TwoResults",
+}
 _HEADER = '''\
 """The elementwise functions, declared for editors. `python -m tools.records` writes this file."""
 
 from typing import Never
 
 from gpufma.array.elementwise import public
-from gpufma.array.hints import Binary, RoundingName, Ternary, TwoResults, Unary
+from gpufma.array.hints import (
+    Binary,
+    OfOneArray,
+    RoundingName,
+    Ternary,
+    TwoResults,
+    Unary,
+    UnaryWithTwoResults,
+)
+
 
 '''
 _TABLE = re.compile(r"(?<=<!-- operations -->\n)(\|.*\n)*")
 
 
 def _declaration(op):
+    if op.name == "clip":  # whose bounds are optional
+        return 'clip: OfOneArray[...] = public("clip")\n'
     signature = _SIGNATURES[len(op.parameters), op.results]
     mode = "RoundingName" if op.rounded else "Never"
     return f'{op.name}: {signature}[{mode}] = public("{op.name}")\n'

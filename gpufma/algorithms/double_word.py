@@ -17,10 +17,19 @@ from gpufma.array.elementwise import kernel_of
 from gpufma.array.hints import DTypeLike, Operand, RoundingName
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import from_host, is_lazy, to_numpy
-from gpufma.array.operations import fma, where
+from gpufma.array.operations import fma, two_sum, where
 from gpufma.core.rounding import Rounding
 from gpufma.core.scalars import Use, parse
-from gpufma.core.types import FLOAT32, FLOAT64, Format, Type, format_of, promote, require_format
+from gpufma.core.types import (
+    FLOAT32,
+    FLOAT64,
+    Format,
+    IntegerType,
+    Type,
+    format_of,
+    promote,
+    require_format,
+)
 from gpufma.ir.pairs import Pair, PairType
 from gpufma.ir.trees import leaves, rebuild
 from gpufma.ir.values import Value, active, current, is_weak
@@ -223,7 +232,11 @@ def _converted(value: object, fmt: Format) -> Words:
             return word_arithmetic.normalised(_word(value.hi, fmt), _word(value.lo, fmt))
         hi = _to_float(value, fmt, Rounding.NEAREST_EVEN)
         return word_arithmetic.normalised(hi, _word((value - hi).hi, fmt))
-    value = active().operand(value)
+    value = active().settled(value)
+    if isinstance(value, Value) and not value.weak and isinstance(value.type, IntegerType):
+        low = value & 0x7FF  # which leaves at most 53 bits
+        words = (part.astype(np.float64) for part in (value - low, low))
+        return _converted(DoubleWord._from_words(*two_sum(*words)), fmt)
     if isinstance(value, Value) and not value.weak and value.type.itemsize <= fmt.itemsize:
         return _word(value, fmt), _word(0, fmt)
     return word_arithmetic.normalised(_word(value, fmt), _word(value, fmt, Use.RESIDUAL))
@@ -232,6 +245,11 @@ def _converted(value: object, fmt: Format) -> Words:
 def _to_float(pair: Pair, target: Type, rounding: Rounding) -> Value:
     """`hi + lo`, rounded once."""
     trace = active()
+    if isinstance(target, IntegerType):
+        raise TypeError(
+            "a DoubleWord has no cast to an integer; write x.astype(np.float64, "
+            f"rounding='toward_zero').astype('{target}'), which is exact up to 2**53"
+        )
     if not isinstance(target, Format):
         return pair.hi != 0
     wide = promote([pair.hi.type, target])

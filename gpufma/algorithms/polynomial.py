@@ -18,7 +18,7 @@ from gpufma.array.operations import add, fma, isfinite, two_prod, two_sum, where
 from gpufma.core.types import format_of, promote
 from gpufma.ir.loops import loop
 from gpufma.ir.pairs import Pair, PairType
-from gpufma.ir.tracing import Table
+from gpufma.ir.tables import Table, TracedTable
 from gpufma.ir.trees import leaves
 from gpufma.ir.values import Value, active, current
 from gpufma.placement.selection import DeviceSpec
@@ -37,7 +37,7 @@ def _corrected(value: Value, correction: Value) -> Value:
 
 
 @BuiltIn
-def _by_table(coefficients: Table[Value], degree: int, x: Value) -> Value:
+def _by_table(coefficients: TracedTable, degree: int, x: Value) -> Value:
     start, _ = active().alike(coefficients.at(0), x)
     first: Sequence[Any] = start, 0.0
     return _corrected(*loop(degree, lambda i, state: _step(state, x, coefficients.at(i, 1)), first))
@@ -45,7 +45,7 @@ def _by_table(coefficients: Table[Value], degree: int, x: Value) -> Value:
 
 @BuiltIn
 def _by_two_tables(
-    highs: Table[Value], lows: Table[Value], degree: int, x: Value | DoubleWord
+    highs: TracedTable, lows: TracedTable, degree: int, x: Value | DoubleWord
 ) -> DoubleWord:
     def coefficient(index: Value | int, offset: int = 0) -> DoubleWord:
         return DoubleWord(highs.at(index, offset), lows.at(index, offset))
@@ -81,12 +81,12 @@ def _as_double_words(coefficients: Operand, x: Operand) -> object:
     )
 
 
-def _table(vector: object) -> Table[Array | NDArray]:
+def _vector(vector: object) -> Array | NDArray:
     vector = vector if isinstance(vector, Array) else to_numpy(vector)
     if vector.ndim != 1:
         raise ValueError(f"coefficients must be a vector, not of shape {vector.shape}")
     format_of(vector.dtype)
-    return Table(vector if vector.size else np.zeros(1, vector.dtype))
+    return vector if vector.size else np.zeros(1, vector.dtype)
 
 
 @of_two_arrays
@@ -105,7 +105,7 @@ def polyval(
         return _unrolled(coefficients, x)
     items = coefficients if isinstance(coefficients, list | tuple) else [coefficients]
     if any(isinstance(value, Pair) for value in (x, *items)):
-        highs, lows = map(_table, leaves(_as_double_words(coefficients, x)))
-        return _by_two_tables(highs, lows, len(highs.data) - 1, x, out=out, device=device)
-    table = _table(coefficients)
-    return _by_table(table, len(table.data) - 1, x, out=out, device=device)
+        highs, lows = map(_vector, leaves(_as_double_words(coefficients, x)))
+        return _by_two_tables(Table(highs), Table(lows), len(highs) - 1, x, out=out, device=device)
+    vector = _vector(coefficients)
+    return _by_table(Table(vector), len(vector) - 1, x, out=out, device=device)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 import numpy as np
 import numpy.typing as npt
 
-from gpufma.array import casting, indexing, reductions, storing
+from gpufma.array import casting, gather, indexing, reductions, storing
 from gpufma.array.elementwise import kernel_of
 from gpufma.array.handle import Handle
 from gpufma.array.hints import Axes, DTypeLike, NDArray, Operand, RoundingName, ShapeLike
-from gpufma.array.operands import to_numpy
+from gpufma.array.operands import require_to_fit, to_numpy
 from gpufma.backends.memory import Resident
-from gpufma.core.types import type_of
+from gpufma.core.types import Format, IntegerType, type_of
 from gpufma.ir.pairs import Pair, PairType, element_type
 from gpufma.ir.values import is_weak
 from gpufma.ops.record import Operation
@@ -78,18 +78,21 @@ class Array(Handle):
     def astype(self, dtype: DTypeLike, *, rounding: RoundingName = "nearest_even") -> Self:
         return casting.astype(self, dtype, rounding=rounding)
 
+    def __getitem__(self, key: object) -> Self:
+        return super().__getitem__(key) if indexing.is_basic(key) else gather.indexed(self, key)
+
     def __setitem__(self, key: object, value: Operand) -> None:
         self._check_writable()
         storing.assign(value, self._view(indexing.select(self._data, key)))
 
     def item(self) -> float:
-        """The only element, as a Python float or bool."""
+        """The only element, as a Python float, int or bool."""
         if self.size != 1:
             raise TypeError(
                 f"only an Array of one element is a number, not one of shape {self.shape}"
             )
         own = self.to_device(HOST)
-        return np.asarray(own if self.dtype == bool else own.astype(np.float64)).item()
+        return np.asarray(own.astype(np.float64) if isinstance(self._type, Format) else own).item()
 
     def tolist(self) -> Any:
         return np.asarray(self).tolist()
@@ -102,6 +105,13 @@ class Array(Handle):
 
     def __int__(self) -> int:
         return int(self.item())
+
+    def __index__(self) -> int:
+        if self.ndim or not isinstance(self._type, IntegerType):
+            raise TypeError(
+                f"only an integer Array of no axes is an index, not {self.dtype} {self.shape}"
+            )
+        return int(self)
 
     def __bool__(self) -> bool:
         if self.size != 1:
@@ -144,8 +154,9 @@ def _filled(
     if dtype is None and not is_weak(x):
         x = x if isinstance(x, Pair | Array) else to_numpy(x)
         dtype = x.dtype
-    x = storing.as_operand(x)
+    given, x = x, storing.as_operand(x)
     element = element_type(np.float64 if dtype is None else dtype, x)
+    require_to_fit(given, x, element)
     target: Array = empty(storing.shape_of(x) if shape is None else shape, element.dtype, device)
     storing.store(x, target)
     return target

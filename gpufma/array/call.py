@@ -68,6 +68,10 @@ def _simplified(array: Bits) -> Bits:
     return array.reshape(()) if array.size == 1 else array
 
 
+def _blank(element: Type, empty: object) -> Bits:
+    return np.zeros(1, element.bits)
+
+
 class _Call:
     """A traced program, prepared for all operands and targets of one signature."""
 
@@ -88,7 +92,9 @@ class _Call:
         # Each is applied to the input at its position.
         self._adapters: list[tuple[int, Callable[..., View]]] = []
         for k, x in enumerate(self._feed(operands.values)):
-            if isinstance(x, Handle):
+            if k in program.tables and not x.size:  # no index is in range, but one entry is read
+                self._adapters.append((k, partial(_blank, program.input_types[k])))
+            elif isinstance(x, Handle):
                 self._adapters.append((k, reader(x, self.device or HOST)))
             elif k not in program.tables and x.ndim and (x.size == 1 or 0 in x.strides):
                 self._adapters.append((k, _simplified))

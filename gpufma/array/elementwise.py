@@ -12,12 +12,29 @@ from gpufma.core.rounding import Rounding, parse_rounding
 from gpufma.ir.values import active
 from gpufma.ops import PUBLIC
 from gpufma.ops.record import Operation
+from gpufma.ops.selection import CLIP, MAXIMUM, MINIMUM
+from gpufma.ops.signs import POSITIVE
 from gpufma.placement.selection import DeviceSpec
 
 
 @cache
 def kernel_of(op: Operation, rounding: Rounding = Rounding.NEAREST_EVEN) -> BuiltIn:
     return BuiltIn(lambda *operands: active().apply(op, operands, rounding))
+
+
+def _clip(
+    x: object,
+    /,
+    min: object = None,
+    max: object = None,
+    *,
+    out: object = None,
+    device: DeviceSpec = None,
+) -> object:
+    op = (POSITIVE, MAXIMUM, MINIMUM, CLIP)[(min is not None) + 2 * (max is not None)]
+    return kernel_of(op)._call(
+        [x, *(end for end in (min, max) if end is not None)], {}, out, device
+    )
 
 
 def public(name: str) -> Any:
@@ -46,6 +63,7 @@ def public(name: str) -> Any:
 
     function: Callable[..., object] = rounded if op.rounded else exact
     _, *options = inspect.signature(function).parameters.values()
+    function = _clip if op is CLIP else function
     operands = [
         inspect.Parameter(p, inspect.Parameter.POSITIONAL_ONLY, annotation="Operand")
         for p in op.parameters

@@ -48,10 +48,10 @@ def feeder(traced: Traced) -> Callable[[Values], Inputs]:
         nonlocal run
         values = list(given)
         for op, positions, literal in traced.integer_steps:
-            on_integers = op and op.on_integers
-            values.append(
-                on_integers(*(int(values[k]) for k in positions)) if on_integers else literal
-            )
+            if op and op.on_integers:
+                values.append(op.on_integers(*(int(values[k]) for k in positions)))
+            else:
+                values.append(values[positions[0]].shape[literal] if positions else literal)
         if prelude is not None:
             plain = [int(x) if isinstance(x, np.integer) else x for x in values]
             scalars: Inputs = [get(plain) for get in prelude_getters]

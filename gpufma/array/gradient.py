@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from gpufma.array.kernel import Kernel
 from gpufma.ir.derivatives import derivatives
 from gpufma.ir.pairs import Pair
+from gpufma.ir.tables import TracedTable
 from gpufma.ir.trees import leaves, rebuild
 from gpufma.ir.values import Value, active
 
@@ -21,6 +22,8 @@ def _partial_derivative(
             f"argnums has {position}, but the call has {len(args)} positional arguments"
         )
     argument, seeded = args[position], list(args)
+    if isinstance(argument, TracedTable):
+        raise ValueError(f"argnums has {position}, which is a table; grad varies single elements")
     result = None
 
     def of_seed(seed: Value) -> Sequence[object]:
@@ -51,12 +54,12 @@ def grad(kernel: Callable[..., object], argnums: int | Sequence[int] = 0) -> Ker
     """The derivative of each result of `kernel` with respect to argument `argnums`, element by
     element; for several `argnums`, a tuple of those. It treats each rounding as exact.
 
-    `kernel` may also be one of gpufma's elementwise functions. A mask among the results stays as
-    it is.
+    `kernel` may also be one of gpufma's elementwise functions. A mask or an integer among the
+    results stays as it is.
     """
     positions = argnums if isinstance(argnums, int) else tuple(argnums)
     function = functools.partial(_gradient, kernel, positions)
     functools.update_wrapper(function, kernel, assigned=(), updated=())
-    gradient = Kernel(function, getattr(kernel, "static", ()))
+    gradient = Kernel(function, getattr(kernel, "static", ()), getattr(kernel, "tables", ()))
     gradient.__name__ = f"{getattr(kernel, '__name__', 'kernel')}_grad"
     return gradient

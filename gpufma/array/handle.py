@@ -15,7 +15,7 @@ from gpufma.backends.memory import View, layout, within
 from gpufma.core import blocks
 from gpufma.core.binary import Bits, DType
 from gpufma.core.blocks import Shape
-from gpufma.core.types import Type
+from gpufma.core.types import Type, type_of
 from gpufma.ir.operators import InPlace
 from gpufma.placement.device import HOST, Device, share_memory
 from gpufma.placement.selection import get_device
@@ -136,9 +136,23 @@ class Handle(InPlace):
         data = None if self._is_scalar else indexing.reshaped(self._data, new_shape)
         return self.copy().reshape(new_shape) if data is None else self._view(data)
 
+    def view(self, dtype: npt.DTypeLike) -> Self:
+        """The same memory as another type. As in NumPy, another width changes the last axis."""
+        element = type_of(dtype)
+        data = indexing.retyped(self._data, element)
+        return type(self)(data, element, self.device, self._is_scalar)
+
     @property
     def T(self) -> Self:
         return self._view(self._data.transpose(range(self.ndim)[::-1])) if self.ndim else self
+
+    @property
+    def mT(self) -> Self:
+        if self.ndim < 2:
+            raise ValueError(f"mT needs at least two axes, not shape {self.shape}")
+        return self._view(
+            self._data.transpose([*range(self.ndim - 2), self.ndim - 1, self.ndim - 2])
+        )
 
     def __getitem__(self, key: object) -> Self:
         view = self._view(indexing.select(self._data, key))
@@ -157,6 +171,9 @@ class Handle(InPlace):
                 "this Array is a copy of one element, as in NumPy, so a write would not reach the "
                 "original; write x[i] = v, or take the view x[i, ...]"
             )
+        strides = self._data.strides
+        if 0 in strides and self.size and any(n > 1 and not s for n, s in zip(self.shape, strides)):
+            raise ValueError("this Array is broadcast, so it is read-only; write to a .copy()")
 
     def __len__(self) -> int:
         return len(indexing.stand_in(self.shape))

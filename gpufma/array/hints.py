@@ -132,6 +132,19 @@ class TwoResults(Protocol[Mode]):  # type: ignore[misc]
     ) -> Any: ...
 
 
+class UnaryWithTwoResults(Protocol[Mode]):  # type: ignore[misc]
+    @overload
+    def __call__(self, x: Own, /, **options: Unpack[Options[Mode]]) -> tuple[Own, Own]: ...
+    @overload
+    def __call__(
+        self, x: Plain, /, **options: Unpack[Options[Mode]]
+    ) -> tuple[NDArray, NDArray]: ...
+    @overload
+    def __call__(
+        self, x: Operand, /, *, out: object = None, **options: Unpack[Options[Mode]]
+    ) -> Any: ...
+
+
 Keywords = ParamSpec("Keywords")
 
 

@@ -16,6 +16,7 @@ from gpufma.core.caching import SizedCache
 from gpufma.ir.feeds import Traced
 from gpufma.ir.literals import Literals
 from gpufma.ir.pairs import Pair
+from gpufma.ir.tables import Table
 from gpufma.ir.tracing import trace_function
 from gpufma.ir.values import current
 from gpufma.placement.selection import DeviceSpec
@@ -35,28 +36,39 @@ class Kernel(Wrapper):
     __name__: str
     _sees_changes = True
 
-    def __init__(self, function: Callable[..., object], static: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        function: Callable[..., object],
+        static: Sequence[str] = (),
+        tables: Sequence[str] = (),
+    ) -> None:
         if not callable(function):
             raise TypeError("write @kernel or @kernel(static=(...)) above a function")
         functools.update_wrapper(self, function, updated=())
         self.__dict__.setdefault("__name__", "kernel")
         self.function = function
-        self.static = (static,) if isinstance(static, str) else tuple(static)
-        self._static_positions: list[int] = []
-        if self.static:
-            parameters = inspect.signature(function).parameters
-            if unknown := set(self.static) - set(parameters):
-                raise ValueError(
-                    f"static names {min(unknown)!r}, which {self.__name__} does not take"
-                )
-            self._static_positions = [
-                k
-                for k, p in enumerate(parameters.values())
-                if p.name in self.static and p.kind < p.VAR_POSITIONAL
-            ]
+        self.static, self._static_places = self._parameters("static", static)
+        self.tables, self._table_places = self._parameters("tables", tables)
+        if both := set(self.static) & set(self.tables):
+            raise ValueError(f"{min(both)!r} cannot be both static and a table")
         self._seen: tuple[object, Snapshot | None, Hashable] = None, None, None
         self._traces = SizedCache[Traced](_TRACE_BYTES)
         self._literals = SizedCache[Literals](_TRACE_BYTES)
+
+    def _parameters(
+        self, option: str, given: Sequence[str]
+    ) -> tuple[tuple[str, ...], list[int | str]]:
+        """Their names, and the positions and names by which they may be passed."""
+        names = (given,) if isinstance(given, str) else tuple(given)
+        parameters = inspect.signature(self.function).parameters.values() if names else ()
+        if unknown := set(names) - {p.name for p in parameters}:
+            raise ValueError(
+                f"{option} names {min(unknown)!r}, which {self.__name__} does not take"
+            )
+        positions = [
+            k for k, p in enumerate(parameters) if p.name in names and p.kind < p.VAR_POSITIONAL
+        ]
+        return names, [*positions, *names]
 
     def __call__(
         self, /, *args: object, out: object = None, device: DeviceSpec = None, **named: object
@@ -101,14 +113,15 @@ class Kernel(Wrapper):
     ) -> tuple[Arguments, Arguments]:
         """The run-time and the static arguments."""
         given: Arguments = dict([*enumerate(args), *named.items()])
-        fixed = {k: given.pop(k) for k in (*self._static_positions, *self.static) if k in given}
+        fixed = {k: given.pop(k) for k in self._static_places if k in given}
         return given, fixed
 
     def _traced(self, args: Sequence[object], named: dict[str, object]) -> tuple[Traced, Operands]:
         places: Sequence[int | str] = ()  # all by position
         fixed: Arguments = {}
-        if named or self.static:
+        if named or self.static or self.tables:
             given, fixed = self._split(args, named)
+            given |= {k: Table(given[k]) for k in self._table_places if k in given}
             places, args = tuple(given), list(given.values())
         operands = Operands(args)
         if operands.labels:
@@ -147,7 +160,7 @@ class Kernel(Wrapper):
         if instance is None:
             return self
         # A trace is found by the values of the instance's attributes, so all may share them.
-        bound = Kernel(types.MethodType(self.function, instance), self.static)
+        bound = Kernel(types.MethodType(self.function, instance), self.static, self.tables)
         bound._traces, bound._literals = self._traces, self._literals
         return bound
 
@@ -161,7 +174,7 @@ class Kernel(Wrapper):
         path = getattr(function, "__qualname__", "").split(".")
         if functools.reduce(lambda owner, name: getattr(owner, name, None), path, module) is self:
             function.__qualname__ += ".function"
-        return type(self), (function, self.static)
+        return type(self), (function, self.static, self.tables)
 
 
 class BuiltIn(Kernel):
@@ -183,17 +196,26 @@ def joined(given: Mapping[int | str, object]) -> tuple[list[object], dict[str, o
 
 
 @overload
-def kernel(function: Callable[..., object], /, *, static: Sequence[str] = ()) -> Kernel: ...
-@overload
-def kernel(*, static: Sequence[str] = ()) -> Callable[[Callable[..., object]], Kernel]: ...
 def kernel(
-    function: Callable[..., object] | None = None, /, *, static: Sequence[str] = ()
+    function: Callable[..., object], /, *, static: Sequence[str] = (), tables: Sequence[str] = ()
+) -> Kernel: ...
+@overload
+def kernel(
+    *, static: Sequence[str] = (), tables: Sequence[str] = ()
+) -> Callable[[Callable[..., object]], Kernel]: ...
+def kernel(
+    function: Callable[..., object] | None = None,
+    /,
+    *,
+    static: Sequence[str] = (),
+    tables: Sequence[str] = (),
 ) -> object:
     """Turn a function of single elements into a fused kernel.
 
     Each operation rounds once, in the order written. Arguments named in `static` are ordinary
     Python values while tracing, and each new value compiles anew; other scalars do not.
+
+    An argument named in `tables` comes whole, is not broadcast, and is read as `y[j]` or `y[j, k]`.
     """
-    return (
-        functools.partial(Kernel, static=static) if function is None else Kernel(function, static)
-    )
+    make = functools.partial(Kernel, static=static, tables=tables)
+    return make if function is None else make(function)

@@ -16,10 +16,11 @@ from gpufma.array.plugins import DLPACK
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
 from gpufma.core.scalars import NUMBER_TYPES, Number, rounded, scalar_bits, shown
-from gpufma.core.types import FLOAT64, NATIVE_TYPES, Type, as_bits, find_type, type_of
+from gpufma.core.types import FLOAT64, NATIVE_TYPES, IntegerType, Type, as_bits, find_type, type_of
 from gpufma.ir.operators import Operators
 from gpufma.ir.pairs import Pair
-from gpufma.ir.tracing import Kind, Table
+from gpufma.ir.tables import Table, TableKind
+from gpufma.ir.tracing import Kind
 from gpufma.ir.values import Value
 
 # float64 holds every integer up to this one.
@@ -41,7 +42,7 @@ def is_lazy(value: object) -> bool:
 
 
 def _item_types(items: Sequence[object]) -> set[type]:
-    """Of the Python numbers in nested lists. Whatever else is there must be a float or an array."""
+    """Of the Python numbers in nested lists, with `np.integer` for any of NumPy's integers."""
     types = set(map(type, items))
     if types <= {*NUMBER_TYPES, bool}:
         return types
@@ -51,15 +52,20 @@ def _item_types(items: Sequence[object]) -> set[type]:
             types |= _item_types(item)
         elif isinstance(item, Operators):
             raise TypeError(f"a list cannot hold a {type(item).__name__}; pass it on its own")
+        elif not isinstance(item, Number) and unrounded(item).dtype.kind in "iu":
+            types.add(np.integer)
         elif not isinstance(item, Number):
             from_host(item)
     return types
 
 
 def _from_list(items: Sequence[object]) -> Bits:
-    has_integers = isinstance(items, range) or int in _item_types(items)
-    array = np.asarray(items)
-    if has_integers and array.dtype.kind == "f" and (np.abs(array) >= EXACT_INTEGERS).any():
+    types, array = {int} if isinstance(items, range) else _item_types(items), np.asarray(items)
+    if (
+        types & {int, np.integer}
+        and array.dtype.kind == "f"
+        and (np.abs(array) >= EXACT_INTEGERS).any()
+    ):
         return np.asarray(items, object)  # NumPy may have rounded one
     return array
 
@@ -81,6 +87,14 @@ def unrounded(value: object) -> Bits:
             "convert it with float() or np.asarray, or declare it with kernel(static=...)"
         )
     return array
+
+
+def require_to_fit(given: object, array: object, target: object) -> None:
+    """As in NumPy, the integers of a list must fit their type, where those of an array wrap."""
+    is_list = isinstance(given, list | tuple | range) and isinstance(target, IntegerType)
+    if is_list and isinstance(array, np.ndarray) and array.dtype.kind in "iu" and array.size:
+        for end in (array.min(), array.max()):
+            cast(IntegerType, target).bits_of(end)
 
 
 def python_number(item: object) -> Number:
@@ -109,9 +123,11 @@ def _exact_bits(item: object) -> int:
 
 
 def to_numpy(value: object) -> Bits:
-    """As `unrounded`, but the numbers of a list become float64, which must hold them exactly."""
+    """As `unrounded`, but Python's numbers in a list become float64, which must hold them."""
     array = unrounded(value)
     if not isinstance(value, list | tuple | range) or array.dtype.kind not in "iuO":
+        return array
+    if array.dtype.kind != "O" and not isinstance(value, range) and int not in _item_types(value):
         return array
     if array.dtype.kind != "O" and fits_float64(array):
         return array.astype(np.float64)
@@ -159,13 +175,20 @@ class Operands:
             kind, signature = value._type, value._signature()
             self.arrays += (value,)
         elif _is_python_number(value):
-            kind = signature = int if isinstance(value, int | np.integer) else float
-        elif isinstance(value, Pair | Table):
+            kind = signature = (
+                type(value)
+                if isinstance(value, np.integer)
+                else int
+                if isinstance(value, int)
+                else float
+            )
+        elif isinstance(value, Pair):
             self.signature.append(type(value))
-            for part in value if isinstance(value, Table) else (value.hi, value.lo):
-                self._add(part)
-            if isinstance(value, Table):
-                self.kinds[-1] = Table(cast(Type, self.kinds[-1]))
+            self._add(value.hi)
+            self._add(value.lo)
+            return
+        elif isinstance(value, Table):
+            self._add_table(value.data)
             return
         elif isinstance(value, Value):
             raise ValueError("a traced value is used after its kernel returned")
@@ -183,6 +206,17 @@ class Operands:
         self.values.append(value)
         self.signature.append(signature)
 
+    def _add_table(self, data: object) -> None:
+        if isinstance(data, Pair):
+            raise TypeError(
+                "a table holds plain numbers; pass the words x.hi and x.lo as two tables"
+            )
+        if is_lazy(data):
+            raise TypeError("a table comes whole, so it cannot be a Dask array; compute it first")
+        self.signature.append(Table)
+        self._add(data if isinstance(data, Handle) else to_numpy(data))
+        self.kinds[-1] = TableKind.of(cast(Type, self.kinds[-1]), self.values[-1].shape)
+
     @property
     def shapes(self) -> list[Shape]:
         """Of the arrays that broadcast."""
@@ -190,7 +224,7 @@ class Operands:
 
 
 def _is_python_number(value: object) -> bool:
-    """A NumPy integer passes as a loop's count, and is refused where it meets arithmetic."""
+    """A NumPy integer passes as a loop's count and among integers, and is refused among floats."""
     if isinstance(value, np.generic):
         return isinstance(value, np.integer)
     return type(value) in NUMBER_TYPES or (

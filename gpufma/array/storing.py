@@ -9,12 +9,12 @@ import numpy as np
 
 from gpufma.array import casting
 from gpufma.array.handle import Handle
-from gpufma.array.operands import to_numpy, unrounded
+from gpufma.array.operands import require_to_fit, to_numpy, unrounded
 from gpufma.backends.memory import coincide, overlap
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape, broadcasts_to
 from gpufma.core.scalars import Number
-from gpufma.core.types import MASK, Format, Type, as_bits, find_type, widens
+from gpufma.core.types import MASK, IntegerType, Type, as_bits, find_type, widens
 from gpufma.ir.pairs import Pair, element_type
 from gpufma.ir.trees import leaves, rebuild
 from gpufma.ir.values import is_weak
@@ -38,7 +38,7 @@ def _host_bits(x: object, element: Type) -> Bits | None:
     """Where no conversion is left to do."""
     if isinstance(x, np.ndarray):
         return as_bits(x, element) if find_type(x.dtype) is element else None
-    if isinstance(x, Number) and isinstance(element, Format):
+    if isinstance(x, Number) and element is not MASK:
         return np.array(element.bits_of(x), element.bits)
     return None
 
@@ -67,7 +67,16 @@ def store(x: Any, target: Handle | Pair) -> None:
 
 
 def assign(value: object, target: Handle) -> None:
-    """`target[...] = value`. Python numbers round; arrays only widen."""
+    """`target[...] = value`. Python numbers round to a format; arrays only widen."""
+    is_python = is_weak(value) or isinstance(value, list | tuple)
+    numbers = (
+        np.array(value, object).flat if is_python and isinstance(target._type, IntegerType) else ()
+    )
+    if not all(isinstance(x, int | np.integer) for x in numbers):
+        raise TypeError(
+            f"assigning a float to {target.dtype} would truncate silently; "
+            f"write gpufma.astype(value, '{target.dtype}')"
+        )
     if not is_weak(value) and (not isinstance(value, list | tuple) or target._type is MASK):
         value = value if isinstance(value, Handle | Pair) else to_numpy(value)
         source = element_type(value.dtype)
@@ -76,4 +85,5 @@ def assign(value: object, target: Handle) -> None:
                 f"assigning {value.dtype} to {target.dtype} would round silently; "
                 f"write gpufma.astype(value, '{target.dtype}')"
             )
-    store(as_operand(value), target)
+    require_to_fit(value, operand := as_operand(value), target._type)
+    store(operand, target)

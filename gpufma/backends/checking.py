@@ -13,7 +13,7 @@ from gpufma.backends.reference import evaluator
 from gpufma.backends.reference.backend import REFERENCE
 from gpufma.core import cases
 from gpufma.core.binary import Bits
-from gpufma.core.types import INDEX, MASK, Format, Type
+from gpufma.core.types import INDEX, LENGTH, MASK, Format, Type
 from gpufma.ir.jobs import Extreme, Reduction, Sum
 from gpufma.ir.program import Program
 
@@ -28,27 +28,32 @@ _sums = lru_cache(maxsize=64)(cases.sums)
 class Trial(NamedTuple):
     inputs: list[Bits]
     expected: list[Bits]
+    signal: int
 
 
 @cache
-def _triples(fmt: Format, seed: int) -> Bits:
-    """Half of the ordinary ones have a first operand within 1, which keeps long formulas finite."""
-    ordinary = cases.ordinary(fmt, ORDINARY, seed)
-    # The first few have full significands: they also serve as scalars, of which few are tried.
-    ordinary[:, :2] |= (
-        np.random.default_rng(seed).integers(fmt.min_normal, size=(3, 2), dtype=fmt.bits) | 1
-    )
-    first = ordinary[0, ::2]
-    first[...] = first & (fmt.sign | (fmt.min_normal - 1)) | (fmt.one - fmt.min_normal)
-    return np.hstack([ordinary, cases.hard(fmt, HARD, seed)])
+def _triples(element: Type, seed: int) -> Bits:
+    ordinary = element.ordinary_cases(ORDINARY, seed)
+    # The first few also serve as scalars, of which few are tried. Floats get full significands.
+    if isinstance(fmt := element, Format):
+        random = np.random.default_rng(seed)
+        ordinary[:, :2] |= random.integers(fmt.min_normal, size=(3, 2), dtype=fmt.bits) | 1
+        # First operands within 1 keep long formulas finite.
+        first = ordinary[0, ::2]
+        first[...] = first & (fmt.sign | (fmt.min_normal - 1)) | (fmt.one - fmt.min_normal)
+    elif element is not MASK:  # these divide with a remainder, and shift by less than a word
+        ordinary[:, :2] = 13, 5
+    return np.hstack([ordinary, element.hard_cases(HARD, seed)])
 
 
-def _column(element: Type, position: int, turns: int) -> Bits:
-    if isinstance(element, Format):
-        return _triples(element, position // 3 % 16)[position % 3]
+def _column(program: Program, position: int, turns: int) -> Bits:
+    element = program.input_types[position]
     if element is INDEX:
         return np.full(ORDINARY + HARD, turns, INDEX.bits)
-    return np.random.default_rng(position).random(ORDINARY + HARD) < 0.5
+    if element is LENGTH:  # so that every table fits among the ordinary cases
+        axes = max(1, *(each.table_axes for each in program.inputs))
+        return np.full(ORDINARY + HARD, int(ORDINARY ** (1 / axes)), LENGTH.bits)
+    return _triples(element, position // 3 % 16)[position % 3]
 
 
 def map_trials(
@@ -59,16 +64,22 @@ def map_trials(
     Scalars are the same for a whole run, so they take turns: ordinary ones, then a hard one.
     """
     types, same_as = program.input_types, same_as or {}
-    columns = [_column(element, same_as.get(k, k), turns) for k, element in enumerate(types)]
-    chosen = [0, 1, ORDINARY // 2, ORDINARY] if any(types[k] is not INDEX for k in scalars) else [0]
+    columns = [_column(program, same_as.get(k, k), turns) for k in range(len(types))]
+    chosen = (
+        [0, 1, ORDINARY // 2, ORDINARY]
+        if any(types[k] not in (INDEX, LENGTH) for k in scalars)
+        else [0]
+    )
     # The reference runs all trials at once, a row for each.
     rows = [x[chosen, np.newaxis] if k in scalars else x for k, x in enumerate(columns)]
-    expected = [np.empty((len(chosen), ORDINARY + HARD), t.bits) for t in program.output_types]
-    evaluator.run(program, rows, expected)
+    plain, count = program.with_signal_as_output, len(program.outputs)
+    expected = [np.empty((len(chosen), ORDINARY + HARD), t.bits) for t in plain.output_types]
+    evaluator.run(plain, rows, expected)
     return [
         Trial(
             [x[case, ...] if k in scalars else x for k, x in enumerate(columns)],
-            [x[n] for x in expected],
+            [x[n] for x in expected[:count]],
+            sum(int(np.bitwise_or.reduce(x[n])) for x in expected[count:]),
         )
         for n, case in enumerate(chosen)
     ]

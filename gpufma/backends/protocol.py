@@ -22,6 +22,10 @@ class Backend(Protocol):
     def memory(self) -> object:
         """Back ends with the same memory share their arrays."""
 
+    @property
+    def table_bytes(self) -> int:
+        """The most that a table may take."""
+
     def is_usable(self) -> bool:
         """Whether it opens, and has not been lost."""
 

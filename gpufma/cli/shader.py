@@ -13,7 +13,7 @@ from gpufma.algorithms.double_word import DoubleWord
 from gpufma.backends.wgpu.codegen.plans import VARIANTS, needs_float64
 from gpufma.backends.wgpu.codegen.templates import METAL_STORAGE_BUFFERS
 from gpufma.cli import common
-from gpufma.core.types import FORMATS
+from gpufma.core.types import FORMATS, NUMBERS
 from gpufma.export import naga, spirv
 from gpufma.export.compute import canary_shader, compute_shader
 from gpufma.export.include import Include, build
@@ -53,9 +53,9 @@ def _dtype(text: str) -> DTypes:
     def one(name: str) -> str | PairType:
         if name.startswith("dw") and name[2:] in FORMATS:
             return DoubleWord.__class_getitem__(name[2:])
-        if name not in (*FORMATS, "bool", "int"):
+        if name not in (*NUMBERS, "bool", "int"):
             raise ValueError(
-                f"unknown dtype {name!r}; use {', '.join(FORMATS)}, "
+                f"unknown dtype {name!r}; use {', '.join(NUMBERS)}, "
                 "dwfloat32, dwfloat64, bool or int"
             )
         return name
@@ -95,7 +95,7 @@ def _write(files: dict[Path | None, bytes]) -> None:
     "--dtype",
     default="float32",
     show_default=True,
-    help="One format, or one for each argument, with commas.",
+    help="One type, or one for each argument, with commas.",
 )
 @click.option(
     "--variant",

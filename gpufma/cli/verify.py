@@ -11,7 +11,7 @@ import click
 
 from gpufma.cli import common
 from gpufma.core.rounding import RoundingName
-from gpufma.core.types import FORMATS
+from gpufma.core.types import NUMBERS, format_of
 from gpufma.diagnostics import sweep, testfloat
 from gpufma.diagnostics.tally import Tally
 from gpufma.placement.device import Device
@@ -19,7 +19,7 @@ from gpufma.placement.selection import get_device
 
 
 def _sweep(tally: Tally, device: Device, names: Sequence[str], count: int, seed: int) -> None:
-    checks = {FORMATS[name]: list(sweep.checks(device, FORMATS[name])) for name in names}
+    checks = {NUMBERS[name]: list(sweep.checks(device, NUMBERS[name])) for name in names}
     with common.progress("verify", count * sum(map(len, checks.values()))) as advance:
         for fmt, own in checks.items():
             for cases in sweep.run(tally, fmt, own, count, seed):
@@ -30,7 +30,7 @@ def _sweep(tally: Tally, device: Device, names: Sequence[str], count: int, seed:
 @click.argument("file", required=False, type=click.File(encoding="utf-8-sig"))
 @common.device_option
 @click.option(
-    "--dtype", "dtypes", type=common.FORMAT_NAMES, multiple=True, help="Default: all four."
+    "--dtype", "dtypes", type=click.Choice(list(NUMBERS)), multiple=True, help="Default: all."
 )
 @click.option(
     "--count",
@@ -64,7 +64,7 @@ def verify(
     if file is not None:
         named = testfloat.function_named(function) if function else None
         with common.progress("verify", None) as advance:
-            for batch in testfloat.read(file, named, FORMATS[dtypes[0]] if dtypes else None):
+            for batch in testfloat.read(file, named, format_of(dtypes[0]) if dtypes else None):
                 testfloat.check(tally, batch, device, rounding)
                 advance(len(batch.lines))
     elif function is not None or rounding != "nearest_even":
@@ -72,7 +72,7 @@ def verify(
             "--function and --rounding describe a FILE; give one, or - for a pipe"
         )
     else:
-        _sweep(tally, device, dtypes or list(FORMATS), count, seed)
+        _sweep(tally, device, dtypes or list(NUMBERS), count, seed)
     if as_json:
         about = {
             "device": common.describe(device),

@@ -172,6 +172,28 @@ def near_integers(fmt: BinaryFormat, count: int, seed: int = 0) -> Bits:
     return rows
 
 
+def integers(width: int, count: int, seed: int = 0) -> Bits:
+    """Of any length and sign: near powers of two, near a float's ties, and as shift counts."""
+    random, shape = np.random.default_rng(seed), (3, count)
+    anything = random.integers(1 << width, size=shape, dtype=np.uint64)
+    places = random.integers(width, size=shape, dtype=np.uint64)
+    step = random.integers(-1, 2, size=shape).view(np.uint64)
+    precision = random.choice(np.array([8, 11, 24, 53], np.uint64), shape)
+    tie = (anything >> 64 - precision | 1 << precision - 1) << 1 | 1
+    styles = [
+        anything,
+        anything >> places,
+        (1 << places) + step,
+        (1 << places) - (1 << places[::-1]),
+        (tie << places % (64 - precision)) + step,
+        places + 2 * step,
+        (anything & 1) << width - 1,
+        step,
+    ]
+    chosen = np.choose(random.integers(len(styles), size=shape), styles)
+    return np.where(random.random(shape) < 0.25, -chosen, chosen).astype(f"u{width // 8}")
+
+
 def below_powers_of_two(fmt: BinaryFormat, a: Bits, b: Bits) -> Bits:
     """Two rows of terms: the power of two in `a`, and an opposite one 30 to 61 binades below it.
 

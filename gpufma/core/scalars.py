@@ -120,6 +120,12 @@ def rounded(
     return sign | {0: 0, DOUBLE.infinity: fmt.infinity}.get(magnitude, fmt.nan), True
 
 
+def truncated(number: Number, least: int, greatest: int) -> int:
+    """Toward zero, and then into that range. NaN gives 0."""
+    value = _value(number)
+    return 0 if value != value else int(min(max(value, least), greatest))
+
+
 @lru_cache(maxsize=256)
 def _rounded_float(bits: int, fmt: BinaryFormat) -> tuple[int, bool]:
     """Keyed by bits, which tell the zeros apart."""
@@ -175,7 +181,9 @@ def residual_bits(number: Number, high: int, fmt: BinaryFormat) -> int:
 def scalar_bits(number: Number, target: BinaryFormat, use: Use | Rounding = Use.NEAREST) -> int:
     """A Python scalar as an element of `target`."""
     if not isinstance(number, Number):
-        raise TypeError(f"{number!r} is of an integer type; write int(x) or float(x)")
+        raise TypeError(
+            f"{number!r} is of an integer type, and meets a float; write int(x) or float(x)"
+        )
     if isinstance(use, Rounding):
         bits = rounded(number, target, use)[0]
         return target.nan if bits & target.magnitude > target.infinity else bits

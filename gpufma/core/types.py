@@ -89,7 +89,45 @@ class Format(Type, BinaryFormat):
 
 
 class IntegerType(Type):
-    """A type of whole numbers. So far there is one, for the counts and indices of loops."""
+    """A type of whole numbers, whose arithmetic wraps."""
+
+    def __init__(self, name: str, width: int, signed: bool) -> None:
+        super().__init__(name, f"{'i' if signed else 'u'}{width}", f"u{width // 8}")
+        self.width, self.signed = width, signed
+        self.least = -(signed << width - 1)
+        self.greatest = self.least + (1 << width) - 1
+
+    @cached_property
+    def dtype(self) -> DType:
+        return np.dtype(f"{self.suffix[0]}{self.itemsize}")
+
+    def common(self, other: Type) -> IntegerType | None:
+        if other is self or not isinstance(other, IntegerType):
+            return self if other is self else None
+        least, greatest = min(self.least, other.least), max(self.greatest, other.greatest)
+        return next(
+            (t for t in INTEGERS.values() if t.least <= least <= greatest <= t.greatest), None
+        )
+
+    def bits_of(self, number: Number, use: Use | Rounding = Use.NEAREST) -> int:
+        if not isinstance(number, int | np.integer):
+            number = scalars.truncated(number, self.least, self.greatest)
+        if not self.least <= (whole := int(number)) <= self.greatest:
+            raise OverflowError(f"the integer {scalars.shown(whole)} does not fit {self}")
+        return whole % (1 << self.width)
+
+    def hard_cases(self, count: int, seed: int = 0) -> Bits:
+        return cases.integers(self.width, count, seed)
+
+    def ordinary_cases(self, count: int, seed: int = 0) -> Bits:
+        """Small ones, which also serve as indices, exponents and shift counts."""
+        return (
+            np.random.default_rng(seed).integers(-8 * self.signed, 32, (3, count)).astype(self.bits)
+        )
+
+
+class CountType(IntegerType):
+    """The type of the counts and counters of loops, which no array has."""
 
     def bits_of(self, number: Number, use: Use | Rounding = Use.NEAREST) -> int:
         if not number <= MAX_LOOP_COUNT:
@@ -101,6 +139,8 @@ class IntegerType(Type):
     def hard_cases(self, count: int, seed: int = 0) -> Bits:
         """A loop has one count for all elements. Two turns hand its state on."""
         return np.full((3, count), 2, self.bits)
+
+    ordinary_cases = hard_cases
 
 
 class BoolType(Type):
@@ -118,14 +158,21 @@ BFLOAT16 = Format("bfloat16", "bf16", 8, 8)
 FLOAT32 = Format("float32", "f32", 8, 24)
 FLOAT64 = Format("float64", "f64", 11, 53)
 MASK = BoolType("mask", "mask", np.bool_)
-INDEX = IntegerType("index", "index", np.uint32)
+INT32, UINT32 = IntegerType("int32", 32, True), IntegerType("uint32", 32, False)
+INT64, UINT64 = IntegerType("int64", 64, True), IntegerType("uint64", 64, False)
+INDEX = CountType("index", 32, False)
+LENGTH = IntegerType("length", 64, False)  # of an axis of a table
 
 FORMATS = {fmt.name: fmt for fmt in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
-NATIVE_TYPES: dict[DType, Type] = {t.dtype: t for t in (FLOAT16, FLOAT32, FLOAT64, MASK)}
+INTEGERS = {element.name: element for element in (INT32, UINT32, INT64, UINT64)}
+NUMBERS: dict[str, Type] = {**FORMATS, **INTEGERS}
+NATIVE_TYPES: dict[DType, Type] = {
+    t.dtype: t for t in (FLOAT16, FLOAT32, FLOAT64, MASK, *INTEGERS.values())
+}
 
 
 def find_type(dtype: DType) -> Type | None:
-    """The format or mask type of a dtype, in either byte order."""
+    """The type of a dtype, in either byte order."""
     return (
         NATIVE_TYPES.get(dtype)
         or (BFLOAT16 if dtype.type.__name__ == BFLOAT16.name else None)
@@ -141,22 +188,48 @@ def type_of(dtype: npt.DTypeLike) -> Type:
     found = find_type(resolved)
     if found is None:
         cast = "x.real and x.imag" if resolved.kind == "c" else "x.astype(np.float64)"
-        if resolved.kind in "iuO":  # for which ours takes any rounding, and rounds once
-            cast = "gpufma.astype(x, np.float64)"
+        if resolved.kind in "iuO":
+            cast = f"gpufma.astype(x, np.{'float64' if resolved.kind == 'O' else 'int32'})"
         raise TypeError(
-            f"gpufma computes in {', '.join(FORMATS)}, not {resolved}; "
-            f"convert it first, as in {cast}"
+            f"gpufma computes in {', '.join(NUMBERS)}, not {resolved}; convert it first, as in "
+            f"{cast}"
         )
     return found
 
 
+def mixed_kinds(element: Type) -> TypeError:
+    """For an integer or a mask where a float is needed, or beside one."""
+    if isinstance(element, IntegerType):
+        return TypeError(
+            f"this needs floats, and {element} never becomes one silently; convert it first, as in "
+            "gpufma.astype(x, np.float64)"
+        )
+    return TypeError(
+        "bool values are masks only; to compute with one, write gpufma.where(mask, 1.0, 0.0), "
+        "or gpufma.astype(mask, np.int32)"
+    )
+
+
 def require_format(element: Type) -> Format:
     if not isinstance(element, Format):
-        raise TypeError(
-            "bool values are masks only; to compute with one, write gpufma.where(mask, 1.0, 0.0), "
-            "or mask.astype(np.float32) in NumPy"
-        )
+        raise mixed_kinds(element)
     return element
+
+
+def require_integer(element: Type) -> IntegerType:
+    if isinstance(element, IntegerType):
+        return element
+    if element is MASK:
+        raise mixed_kinds(element)
+    raise TypeError(
+        f"this needs integers, and {element} never becomes one silently; convert it first, as in "
+        "gpufma.astype(gpufma.floor(x), np.int32)"
+    )
+
+
+def unsigned(element: Type) -> IntegerType:
+    """The narrowest one that holds an element's bits."""
+    return UINT64 if element.words == 2 else UINT32
 
 
 def format_of(dtype: npt.DTypeLike) -> Format:
@@ -169,6 +242,19 @@ def promote(formats: Iterable[Format]) -> Format:
     for fmt in formats:
         widest = fmt.common(widest or fmt)
     return widest or FLOAT64
+
+
+def promote_integers(types: Iterable[IntegerType]) -> IntegerType:
+    """As `promote`; int64 for none."""
+    widest = None
+    for element in types:
+        widest = element.common(widest or element)
+        if widest is None:
+            raise TypeError(
+                "no integer type holds both uint64 and a signed one; convert one first, as in "
+                "gpufma.astype(x, np.int64)"
+            )
+    return widest or INT64
 
 
 def widens(source: Type, target: Type) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpufma.array import operations, reductions
 from gpufma.array.casting import astype
+from gpufma.array.elementwise import kernel_of
 from gpufma.array.hints import NDArray
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import from_host
@@ -17,7 +18,7 @@ from gpufma.backends.reference.backend import REFERENCE
 from gpufma.backends.wgpu.codegen.plans import fusable_formats
 from gpufma.core.binary import Bits
 from gpufma.core.rounding import ROUNDINGS, RoundingName
-from gpufma.core.types import FORMATS, Format
+from gpufma.core.types import FORMATS, INTEGERS, Format, Type, unsigned
 from gpufma.diagnostics import workloads
 from gpufma.diagnostics.tally import Tally
 from gpufma.ir.tracing import program_of
@@ -25,6 +26,7 @@ from gpufma.ir.trees import leaves
 from gpufma.ir.values import active
 from gpufma.ops import OPERATIONS
 from gpufma.ops.arithmetic import ADD, CONVERT, FMA
+from gpufma.ops.integers import VIEW
 from gpufma.ops.record import Operation
 from gpufma.placement.device import Device, on_host, wgpu_backend
 from gpufma.placement.selection import get_device
@@ -42,10 +44,10 @@ class Check(NamedTuple):
     elementwise: bool = True
 
 
-def _variants(device: Device, fmt: Format) -> list[Device]:
+def _variants(device: Device, fmt: Type) -> list[Device]:
     """The one that was asked for, or else each that passes its canaries."""
     backend = wgpu_backend(device)
-    if backend is None or device.variant != "auto":
+    if backend is None or device.variant != "auto" or not isinstance(fmt, Format):
         return [device]
     return [get_device(device, variant=name) for name in backend.passing_variants(fmt)]
 
@@ -54,29 +56,41 @@ def _converted(x: NDArray, dtype: str, rounding: RoundingName, device: Device) -
     return astype(x, dtype, rounding=rounding, device=device)
 
 
-def _functions(op: Operation) -> dict[str, Callable[..., object]]:
-    """The ways to call an operation, by their names in the report."""
+_viewed = BuiltIn(lambda x: active().view(x, unsigned(x.type)))
+
+
+def _functions(op: Operation, element: Type) -> Iterator[tuple[str, Callable[..., object]]]:
+    """The ways to call an operation, with their names in the report."""
+    is_rounded = op.rounded and (isinstance(element, Format) or op is CONVERT)
+    functions: dict[str, Callable[..., object]]
     if op is CONVERT:
-        return {f"astype {target}": partial(_converted, dtype=target) for target in FORMATS}
-    if op.public:
-        return {op.name: getattr(operations, op.name)}
-    return {op.name: BuiltIn(lambda *operands: active().apply(op, operands))}
+        for name in INTEGERS:
+            yield f"astype {name}", partial(_converted, dtype=name, rounding="toward_zero")
+        functions = {f"astype {name}": partial(_converted, dtype=name) for name in FORMATS}
+    elif op is VIEW:
+        functions = {op.name: _viewed}
+    else:
+        functions = {op.name: getattr(operations, op.name) if op.public else kernel_of(op)}
+    for name, function in functions.items():
+        if is_rounded:
+            yield from ((f"{name} {mode}", partial(function, rounding=mode)) for mode in ROUNDINGS)
+        else:
+            yield name, function
 
 
-def _of_operations(device: Device, fmt: Format) -> Iterator[Check]:
-    variants = _variants(device, fmt)
-    for op in OPERATIONS.values():
-        has_variants = fusable_formats(program_of(op, op.operand_types(fmt)))
-        for name, function in _functions(op).items():
+def _of_operations(device: Device, element: Type) -> Iterator[Check]:
+    variants = _variants(device, element)
+    for op in (op for op in OPERATIONS.values() if op.takes(element)):
+        has_variants = fusable_formats(program_of(op, op.operand_types(element)))
+        for name, function in _functions(op, element):
             for place in variants if has_variants else [device]:
-                if not op.rounded:
-                    yield Check(name, function, op, place)
-                for mode in ROUNDINGS if op.rounded else ():
-                    yield Check(f"{name} {mode}", partial(function, rounding=mode), op, place)
+                yield Check(name, function, op, place)
 
 
-def checks(device: Device, fmt: Format) -> Iterator[Check]:
+def checks(device: Device, fmt: Type) -> Iterator[Check]:
     yield from _of_operations(device, fmt)
+    if not isinstance(fmt, Format):
+        return
     each, whole = partial(Check, device=device), partial(Check, device=device, elementwise=False)
     yield each("polyval", workloads.polynomial, CONVERT)
     for name in ("sum", "max", "min", "any", "all"):
@@ -90,7 +104,7 @@ def checks(device: Device, fmt: Format) -> Iterator[Check]:
     yield whole("long loop", workloads.long_loop, ADD)
 
 
-def _compare(tally: Tally, check: Check, fmt: Format, rows: Sequence[Bits]) -> None:
+def _compare(tally: Tally, check: Check, fmt: Type, rows: Sequence[Bits]) -> None:
     operands = [row.view(t.dtype) for row, t in zip(rows, check.like.operand_types(fmt))]
     variant = check.device.variant
     expected = check.function(*operands, device=_REFERENCE)
@@ -105,7 +119,7 @@ def _compare(tally: Tally, check: Check, fmt: Format, rows: Sequence[Bits]) -> N
         tally.compare(name, rows, from_host(lanes)[0], from_host(wanted)[0])
 
 
-def run(tally: Tally, fmt: Format, chosen: Sequence[Check], count: int, seed: int) -> Iterator[int]:
+def run(tally: Tally, fmt: Type, chosen: Sequence[Check], count: int, seed: int) -> Iterator[int]:
     """Runs each check on `count` cases. After each step, it yields how many cases that took."""
     for batch, start in enumerate(range(0, count, _BATCH)):
         size = min(_BATCH, count - start)

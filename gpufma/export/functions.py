@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from gpufma.backends.wgpu.codegen.inline import inline
 from gpufma.backends.wgpu.codegen.operations import constant, value_type
 from gpufma.backends.wgpu.codegen.plans import Plans, careful_plans, hardware_formats
-from gpufma.core.types import FLOAT32, Format, Type
+from gpufma.core.types import INT32, Format, Type
 from gpufma.export.signatures import Exported
 from gpufma.ir.trees import leaves
 
@@ -54,21 +54,24 @@ def _function(name: str, parameters: dict[str, Group], result: Group, lines: Seq
 
 
 def _float_type(element: Type) -> str:
+    """WGSL's own type, where it has one."""
+    if element is INT32:
+        return "i32"
     return "f32" if isinstance(element, Format) and element.width <= 32 else value_type(element)
 
 
 def _from_float(value: str, element: Type) -> str:
-    if _float_type(element) != "f32":
+    if _float_type(element) == value_type(element):
         return value
     bits = f"bitcast<u32>({value})"
-    return bits if element is FLOAT32 else f"{element.suffix}_from_f32({bits}, NEAREST_EVEN)"
+    return bits if element.itemsize == 4 else f"{element.suffix}_from_f32({bits}, NEAREST_EVEN)"
 
 
 def _to_float(bits: str, element: Type) -> str:
-    if _float_type(element) != "f32":
+    if _float_type(element) == value_type(element):
         return bits
-    single = bits if element is FLOAT32 else f"f32_from_{element.suffix}({bits}, NEAREST_EVEN)"
-    return f"bitcast<f32>({single})"
+    single = bits if element.itemsize == 4 else f"f32_from_{element.suffix}({bits}, NEAREST_EVEN)"
+    return f"bitcast<{_float_type(element)}>({single})"
 
 
 class Functions:

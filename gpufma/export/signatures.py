@@ -65,7 +65,11 @@ def identifier(text: str, what: str) -> str:
 def _type_of(dtype: object) -> Type | PairType:
     if isinstance(dtype, PairType):
         return dtype
-    return INDEX if dtype in (int, "int") else type_of(cast("npt.DTypeLike", dtype))
+    return (
+        INDEX
+        if dtype is int or (isinstance(dtype, str) and dtype == "int")
+        else type_of(cast("npt.DTypeLike", dtype))
+    )
 
 
 def _parameter_names(function: Function, count: int | None) -> list[str]:
@@ -75,6 +79,11 @@ def _parameter_names(function: Function, count: int | None) -> list[str]:
     if isinstance(function, Kernel) and (unset := set(names) & set(function.static)):
         raise ValueError(
             f"give the static argument {min(unset)!r} a value, with functools.partial or a default"
+        )
+    if isinstance(function, Kernel) and function.tables:
+        raise ValueError(
+            f"an include binds no buffer, so it cannot read the table {function.tables[0]!r}; read "
+            "its entries in your own shader, and pass them as arguments"
         )
     if count is not None and any(p.kind is p.VAR_POSITIONAL for p in parameters):
         names += [f"x{k}" for k in range(len(names), count)]
@@ -92,7 +101,8 @@ def _argument_types(function: Function, dtype: DTypes) -> dict[str, Type | PairT
             raise ValueError("for astype, give dtype the source's format and the target's")
         types = dict.fromkeys(_parameter_names(function, None), _type_of(dtype))
         for op in (op for op in PUBLIC.values() if BUILT_IN[op.name] is function):
-            types |= {key: MASK for key, t in zip(types, op.operand_types(FLOAT64)) if t is MASK}
+            fixed = zip(types, op.operand_types(FLOAT64))
+            types |= {key: element for key, element in fixed if element is not FLOAT64}
         return types
     names = _parameter_names(function, len(dtype))
     if len(dtype) != len(names) or (isinstance(dtype, Mapping) and set(dtype) != set(names)):

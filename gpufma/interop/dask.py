@@ -27,7 +27,7 @@ from gpufma.ir.feeds import Traced
 from gpufma.ir.jobs import Contraction, Extreme, Reduction, Sum
 from gpufma.ir.partials import Partial, merged
 from gpufma.ir.program import identity
-from gpufma.ir.tracing import Table
+from gpufma.ir.tables import Table, TableKind
 from gpufma.ir.trees import leaves, rebuild
 from gpufma.placement import routing
 from gpufma.placement.device import Device
@@ -109,8 +109,8 @@ def elementwise(traced: Traced, operands: Operands, out: object, spec: DeviceSpe
         if isinstance(kind, Type):
             arrays.append(da.asarray(_floats(value, kind)))
             value = None
-        if isinstance(kind, Table):  # copied, as Dask copies the other NumPy operands
-            value = Table(_floats(value, kind.data).copy())
+        if isinstance(kind, TableKind):  # copied, as Dask copies the other NumPy operands
+            value = Table(_floats(value, kind.type).copy())
         arguments.append(value)
     axes = tuple(range(len(da.core.broadcast_shapes(*(x.shape for x in arrays)))))
     job = _Call(dataclasses.replace(traced, result=tuple(leaves(traced.result))), arguments, spec)

@@ -53,9 +53,9 @@ class Builder(Generic[Key]):
             self.types.append(element)
         return self._known[identity]
 
-    def input(self, key: Key, element: Type, is_table: bool = False) -> int:
+    def input(self, key: Key, element: Type, table_axes: int = 0) -> int:
         value = self._leaf((Input, key), element)
-        self.inputs[value] = key, Input(element, is_table)
+        self.inputs[value] = key, Input(element, table_axes)
         return value
 
     def constant(self, element: Type, bits: int) -> int:
@@ -121,6 +121,7 @@ class Builder(Generic[Key]):
         end: int,
         initials: Sequence[int],
         body: Callable[[int, list[int]], Sequence[int]],
+        stops: bool = False,
     ) -> list[int]:
         """The results of a loop. `body` gives the updates, from the counter and the carries."""
         self.require_in_scope(initials)
@@ -132,5 +133,7 @@ class Builder(Generic[Key]):
         carries = tuple(
             Carry(*each) for each in zip(initials, currents, updates, results, strict=True)
         )
-        self._scopes[-1].statements.append(Loop(counter, begin, end, carries, tuple(statements)))
+        self._scopes[-1].statements.append(
+            Loop(counter, begin, end, carries, tuple(statements), stops)
+        )
         return results

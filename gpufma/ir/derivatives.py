@@ -72,16 +72,17 @@ class _Differentiation(Rewriter[Feed]):
 def derivatives(
     trace: Trace, argument: object, function: Callable[[Value], Sequence[object]]
 ) -> list[Value]:
-    """Of each result of `function(argument)`. A mask among the results stays as it is."""
+    """Of each result of `function(argument)`. A mask or an integer among them stays as it is."""
     builder, point = trace.builder, trace.strong(argument)
     with builder.region() as region:
         seed = builder.fresh(require_format(point.type))
         results = function(Value(builder, seed, weak=is_weak(argument)))
-        outputs = [trace.strong(result).number for result in results]
+        outputs = [trace.strong(result).number for result in (*results, trace.failed)]
         builder.require_in_scope(outputs)
     rewriter = _Differentiation(trace, region, outputs, seed)
     rewriter.moved[seed] = point.number
-    return [
+    *slopes, trace.failed = (
         Value(builder, rewriter.slope(old) if isinstance(builder.types[old], Format) else new)
         for old, new in zip(outputs, rewriter.rewrite())
-    ]
+    )
+    return slopes

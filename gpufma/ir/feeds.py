@@ -45,7 +45,9 @@ Feed: TypeAlias = FromArray | FromScalar | FromPrelude | FromLiteral
 
 
 class IntegerStep(NamedTuple):
-    """Python computes it exactly, at each call. Without an operation, it is the `literal`."""
+    """Python computes it exactly, at each call. Without an operation, it is the `literal`; or with
+    one position, the length of that axis of a table.
+    """
 
     op: Operation | None
     positions: tuple[int, ...] = ()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from gpufma.ops import BY_UFUNC, arithmetic, comparisons, logic, signs
+from gpufma.ops import BY_UFUNC, arithmetic, comparisons, division, integers, logic, signs
 from gpufma.ops.record import Operation
 from gpufma.ops.selection import WHERE
 
@@ -50,6 +51,10 @@ def _require_square(exponent: object) -> None:
         raise TypeError("only x**2 rounds once; write other powers as x * x * x or gpufma.sqrt(x)")
 
 
+def _is_mask(x: object) -> bool:
+    return type(x) is bool or getattr(x, "dtype", None) == np.dtype(bool)
+
+
 class Operators:
     __slots__ = ()
     __pandas_priority__ = 5000  # above a DataFrame's, so that pandas hands operators to us
@@ -69,6 +74,14 @@ class Operators:
     __rmul__ = _reflected(arithmetic.MULTIPLY)
     __truediv__ = _binary(arithmetic.DIVIDE)
     __rtruediv__ = _reflected(arithmetic.DIVIDE)
+    __floordiv__ = _binary(division.FLOOR_DIVIDE)
+    __rfloordiv__ = _reflected(division.FLOOR_DIVIDE)
+    __mod__ = _binary(division.REMAINDER)
+    __rmod__ = _reflected(division.REMAINDER)
+    __lshift__ = _binary(integers.LEFT_SHIFT)
+    __rlshift__ = _reflected(integers.LEFT_SHIFT)
+    __rshift__ = _binary(integers.RIGHT_SHIFT)
+    __rrshift__ = _reflected(integers.RIGHT_SHIFT)
     __and__ = __rand__ = _binary(logic.AND)
     __or__ = __ror__ = _binary(logic.OR)
     __xor__ = __rxor__ = _binary(logic.XOR)
@@ -109,11 +122,11 @@ class Operators:
             raise unsupported(f"np.{name}" + f".{method}" * (method != "__call__"))
         if options or (contracts and out[0] is not None):
             raise TypeError(f"gpufma does not take {', '.join(options) or 'out'}= in np.{name}")
-        return (
-            self._contract(name, *operands)
-            if contracts
-            else self._operate(BY_UFUNC[name], operands, out[0])
-        )
+        if contracts:
+            return self._contract(name, *operands)
+        if name.startswith("logical_"):  # their operations would take integers bit by bit
+            operands = tuple(x if _is_mask(x) else operator.ne(x, 0) for x in operands)
+        return self._operate(BY_UFUNC[name], operands, out[0] if len(out) == 1 else out)
 
     def __array_function__(
         self,
@@ -150,6 +163,10 @@ class InPlace(Operators):
     __isub__ = _in_place(arithmetic.SUBTRACT)
     __imul__ = _in_place(arithmetic.MULTIPLY)
     __itruediv__ = _in_place(arithmetic.DIVIDE)
+    __ifloordiv__ = _in_place(division.FLOOR_DIVIDE)
+    __imod__ = _in_place(division.REMAINDER)
+    __ilshift__ = _in_place(integers.LEFT_SHIFT)
+    __irshift__ = _in_place(integers.RIGHT_SHIFT)
     __iand__ = _in_place(logic.AND)
     __ior__ = _in_place(logic.OR)
     __ixor__ = _in_place(logic.XOR)

@@ -21,7 +21,7 @@ MAX_OPERATIONS = 4000
 
 class Input(NamedTuple):
     type: Type
-    is_table: bool = False  # a vector that every element sees whole
+    table_axes: int = 0  # not 0 for a table, which every element sees whole, in C order
 
 
 class Apply(NamedTuple):
@@ -32,7 +32,7 @@ class Apply(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """`table[index + offset]`, which must be in range."""
+    """`table.flat[position + offset]`, which must be in range. The position is unsigned."""
 
     result: int
     table: int
@@ -50,13 +50,18 @@ class Carry(NamedTuple):
 
 
 class Loop(NamedTuple):
-    """`counter` runs from `begin` up to `end`, which are inputs or constants."""
+    """`counter` runs from `begin` up to `end`, which are inputs or constants.
+
+    If it `stops`, its first carry is a mask, and where that is true no carry changes any more. So
+    a back end may leave the loop once it is true for all of the elements in hand.
+    """
 
     counter: int
     begin: int
     end: int
     carries: tuple[Carry, ...]
     body: Region
+    stops: bool = False
 
 
 Statement: TypeAlias = Apply | Lookup | Loop
@@ -115,7 +120,10 @@ def _peak(region: Region, kept: Collection[int], given: Sequence[int]) -> int:
 
 
 class Program:
-    """Equal programs share what is compiled for them."""
+    """Equal programs share what is compiled for them.
+
+    `signal` is a uint32 value with the bits of `ir.signals`. A run ORs it over all elements.
+    """
 
     def __init__(
         self,
@@ -124,24 +132,28 @@ class Program:
         constants: Mapping[int, int],
         body: Region,
         outputs: Sequence[int],
+        signal: int | None = None,
     ) -> None:
         self.types = tuple(types)  # of every value
         self.inputs = tuple(inputs)
         self.constants = dict(constants)  # their bits
         self.body = body
-        self.outputs = tuple(outputs)
+        self.outputs, self.signal = tuple(outputs), signal
+        self.results = self.outputs if signal is None else (*outputs, signal)
         self.input_types = tuple(each.type for each in inputs)
         self.output_types = tuple(types[k] for k in outputs)
         self.formats = tuple({t: None for t in types if isinstance(t, Format)})
-        self.tables = frozenset(k for k, each in enumerate(inputs) if each.is_table)
+        self.tables = frozenset(k for k, each in enumerate(inputs) if each.table_axes)
         self.loops = tuple(s for s in walk(body) if isinstance(s, Loop))
+        self.stops = any(loop.stops for loop in self.loops)
         self.nbytes = 2000 + 400 * len(types)  # roughly, with what is derived from it
-        self._key = (self.types, self.inputs, tuple(constants.items()), body, self.outputs)
+        self._key = (self.types, self.inputs, tuple(constants.items()), body, self.outputs, signal)
         self._hash = hash(self._key)
 
     def __reduce__(self) -> tuple[object, ...]:
         """A hash holds for one process only."""
-        return Program, (self.types, self.inputs, self.constants, self.body, self.outputs)
+        parts = self.types, self.inputs, self.constants, self.body, self.outputs, self.signal
+        return Program, parts
 
     def __hash__(self) -> int:
         return self._hash
@@ -156,6 +168,10 @@ class Program:
     def parts(self, inputs: Sequence[Bits], box: blocks.Box) -> list[Bits]:
         """What one box of the outputs needs of the inputs."""
         return [x if k in self.tables else blocks.part(x, box) for k, x in enumerate(inputs)]
+
+    @cached_property
+    def with_signal_as_output(self) -> Program:
+        return Program(self.types, self.inputs, self.constants, self.body, self.results)
 
     @cached_property
     def is_identity(self) -> bool:
@@ -173,7 +189,7 @@ class Program:
     @cached_property
     def peak_values(self) -> int:
         """The most values that are alive at once."""
-        return max(_peak(self.body, self.outputs, range(len(self.inputs))), 1)
+        return max(_peak(self.body, self.results, range(len(self.inputs))), 1)
 
 
 def reachable(start: Iterable[int], edges: Mapping[int, Iterable[int]]) -> set[int]:

@@ -15,7 +15,8 @@ def live(region: Iterable[Statement], outputs: Iterable[int]) -> set[int]:
     needs: dict[int, Sequence[int]] = {}
     for statement in walk(region):
         if isinstance(statement, Loop):
-            needs[statement.counter] = statement.begin, statement.end
+            flags = [carry.current for carry in statement.carries[: statement.stops]]
+            needs[statement.counter] = statement.begin, statement.end, *flags
             for carry in statement.carries:
                 needs[carry.current] = carry.initial, carry.update, statement.counter
                 needs[carry.result] = (carry.current,)
@@ -96,30 +97,39 @@ class Rewriter(Generic[Key]):
             self.region(loop.body)
             return [*(self.value(carry.update) for carry in loop.carries), *leave()]
 
-        results = self.builder.loop(begin, end, initials, body)
+        results = self.builder.loop(begin, end, initials, body, loop.stops)
         self.moved.update(zip((carry.result for carry in loop.carries), results))
         return results[own:]
 
     def take_leaves(self, program: Program, key_of: Callable[[int], Key]) -> None:
         """Begin a rewrite of a finished program. `key_of` names an input by its position."""
-        for k, (element, is_table) in enumerate(program.inputs):
-            self.moved[k] = self.builder.input(key_of(k), element, is_table)
+        for k, (element, table_axes) in enumerate(program.inputs):
+            self.moved[k] = self.builder.input(key_of(k), element, table_axes)
         for k, bits in program.constants.items():
             self.moved[k] = self.builder.constant(program.types[k], bits)
 
+    def take_live_leaves(self, draft: Builder[Key]) -> None:
+        """Begin a rewrite of an unfinished one."""
+        for k, (key, (element, table_axes)) in draft.inputs.items():
+            if k in self.live:
+                self.moved[k] = self.builder.input(key, element, table_axes)
+        for k, bits in draft.constants.items():
+            if k in self.live:
+                self.moved[k] = self.builder.constant(draft.types[k], bits)
 
-def finish(draft: Builder[Key], outputs: Sequence[int]) -> tuple[Program, list[Key]]:
+
+def finish(
+    draft: Builder[Key], outputs: Sequence[int], signal: int | None = None
+) -> tuple[Program, list[Key]]:
     """The program without dead values, and the key of each input that it still has."""
-    draft.require_in_scope(outputs)
+    results = [*outputs, *([] if signal is None else [signal])]
+    draft.require_in_scope(results)
     clean = Builder[Key]()
-    rewriter = Rewriter(draft.types, draft.body, outputs, clean)
-    for k, (key, (element, is_table)) in draft.inputs.items():
-        if k in rewriter.live:
-            rewriter.moved[k] = clean.input(key, element, is_table)
-    for k, bits in draft.constants.items():
-        if k in rewriter.live:
-            rewriter.moved[k] = clean.constant(draft.types[k], bits)
-    outputs = rewriter.rewrite()
+    rewriter = Rewriter(draft.types, draft.body, results, clean)
+    rewriter.take_live_leaves(draft)
+    results, count = rewriter.rewrite(), len(outputs)
     inputs = [each for _, each in clean.inputs.values()]
-    program = Program(clean.types, inputs, clean.constants, tuple(clean.body), outputs)
+    program = Program(
+        clean.types, inputs, clean.constants, tuple(clean.body), results[:count], *results[count:]
+    )
     return program, [key for key, _ in clean.inputs.values()]

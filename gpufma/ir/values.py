@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+import numpy.typing as npt
 
 from gpufma.core.binary import DType
 from gpufma.core.rounding import Rounding
 from gpufma.core.scalars import NUMBER_TYPES
+from gpufma.core.types import IntegerType, type_of
 from gpufma.ir.builder import Builder
 from gpufma.ir.feeds import Feed
 from gpufma.ir.operators import Operators, unsupported
@@ -37,7 +39,7 @@ def active() -> Trace:
 def no_reductions(name: str) -> TypeError:
     return TypeError(
         f"a kernel sees one element at a time, so it cannot use {name}; "
-        f"return the terms, and call gpufma.{name} on the kernel's result"
+        f"return the terms, and call the kernel's own .sum, or gpufma.{name} on its result"
     )
 
 
@@ -55,16 +57,23 @@ def is_integer(value: object) -> bool:
 class Value(Operators):
     """One that depends on Python scalars alone lives in the trace's prelude."""
 
-    __slots__ = ("builder", "integer", "number", "type", "weak")
+    __slots__ = ("builder", "declared", "integer", "number", "type", "weak", "whole")
 
     def __init__(
-        self, builder: Builder[Feed], number: int, weak: bool = False, integer: bool = False
+        self,
+        builder: Builder[Feed],
+        number: int,
+        weak: bool = False,
+        integer: bool = False,
+        whole: int | None = None,
     ):
         self.builder = builder
         self.number = number
         self.type = builder.types[number]
         self.weak = weak
-        self.integer = integer
+        self.integer = integer  # whether it is a Python int; see `whole_numbers`
+        self.whole = whole
+        self.declared: IntegerType | None = None
 
     @property
     def dtype(self) -> DType:
@@ -73,15 +82,23 @@ class Value(Operators):
     def astype(self, dtype: DTypeLike) -> Any:
         return active().convert(self, element_type(dtype, self), Rounding.NEAREST_EVEN)
 
+    def view(self, dtype: npt.DTypeLike) -> Value:
+        """The same bits in another type of the same width."""
+        own, target = active().strong(self), type_of(dtype)
+        if own.type.itemsize != target.itemsize:
+            raise TypeError(
+                f"in a kernel a view keeps its width, and {own.dtype} is not as wide as "
+                f"{target.dtype}"
+            )
+        return active().view(own, target)
+
     def sum(self, *args: object, **options: object) -> NoReturn:
         raise no_reductions("sum")
 
     def _operate(self, op: Operation, operands: Sequence[object], out: object = None) -> object:
         if out is not None:
             raise TypeError("out= has no meaning inside a kernel; return the value")
-        if op.on_integers and all(map(is_integer, operands)):
-            return active().of_integers(op, operands)
-        return active().apply(op, operands)
+        return active().operate(op, operands)
 
     def _contract(self, name: str, x: object, y: object) -> NoReturn:
         raise no_reductions(name)
@@ -97,10 +114,13 @@ class Value(Operators):
         )
 
     def _refuse_loop_index(self) -> None:
-        if self.integer and self.builder is active().builder:
+        if (
+            self.integer or isinstance(self.type, IntegerType)
+        ) and self.builder is active().builder:
             raise TypeError(
-                "a loop's i is known only at run time, so it cannot index a list or an array, nor "
-                "be a Python number; write a Python `for` loop, which unrolls, or gpufma.polyval"
+                "this integer is known only at run time, so it cannot index a list or an array, "
+                "nor "
+                "be a Python number; pass the array as an argument that kernel(tables=...) names"
             )
 
     def __index__(self) -> NoReturn:
@@ -115,12 +135,10 @@ class Value(Operators):
         raise unsupported("conversion of a traced value to a NumPy array")
 
     def __getitem__(self, index: object) -> NoReturn:
-        raise TypeError("a kernel sees one element at a time; index or slice before the call")
+        raise TypeError(
+            "a kernel sees one element at a time; index before the call, or name the argument in "
+            "kernel(tables=...)"
+        )
 
     def __round__(self, digits: object = None) -> NoReturn:
         raise TypeError("write gpufma.rint(x) to round a traced value")
-
-    def _no_remainder(self, other: object) -> NoReturn:
-        raise TypeError("gpufma has no // or %; write gpufma.floor(x / y) for a rounded quotient")
-
-    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _no_remainder

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import operator
 
-from gpufma.ops import rules
-from gpufma.ops.record import Operation, Slope, Symbol, Tracer
+from gpufma.core.rounding import Rounding
+from gpufma.ops import integers, rules
+from gpufma.ops.record import Operation, Slope, Symbol, Term, Tracer
 
 
 def fused(t: Tracer, slope: Slope, factor: Symbol, rest: Slope) -> Slope:
@@ -43,8 +44,9 @@ ADD = Operation(
     "add",
     ("a", "b"),
     "`a + b`, rounded once.",
-    rule=rules.arithmetic,
+    rule=rules.numeric,
     oracle=lambda mpfr, a, b: mpfr.add(a, b),
+    integer_definition=integers.ADD.applied,
     derivative=lambda t, result, x, d: _sum(*d),
     rounded=True,
     numpy=("add",),
@@ -54,8 +56,9 @@ SUBTRACT = Operation(
     "subtract",
     ("a", "b"),
     "`a - b`, rounded once.",
-    rule=rules.arithmetic,
+    rule=rules.numeric,
     oracle=lambda mpfr, a, b: mpfr.sub(a, b),
+    integer_definition=integers.SUBTRACT.applied,
     derivative=lambda t, result, x, d: _sum(d[0], negated(d[1])),
     rounded=True,
     numpy=("subtract",),
@@ -65,8 +68,9 @@ MULTIPLY = Operation(
     "multiply",
     ("a", "b"),
     "`a * b`, rounded once.",
-    rule=rules.arithmetic,
+    rule=rules.numeric,
     oracle=lambda mpfr, a, b: mpfr.mul(a, b),
+    integer_definition=integers.MULTIPLY.applied,
     derivative=lambda t, result, x, d: fused(t, d[0], x[1], fused(t, d[1], x[0], None)),
     rounded=True,
     numpy=("multiply",),
@@ -92,12 +96,29 @@ SQRT = Operation(
     rounded=True,
     numpy=("sqrt",),
 )
+
+
+def _square(t: Tracer, x: Term, rounding: Rounding) -> Symbol:
+    return t(MULTIPLY, x, x, rounding=rounding)
+
+
+SQUARE = Operation(
+    "square",
+    ("x",),
+    "`x * x`, rounded once.",
+    rule=rules.numeric,
+    oracle=lambda mpfr, x: mpfr.square(x),
+    definition=_square,
+    rounded=True,
+    numpy=("square",),
+)
+
 # `astype` is its public form, and gives it the type of its result.
 CONVERT = Operation(
     "convert",
     ("x",),
-    "`x` in another format, rounded once.",
-    rule=rules.arithmetic,
+    "A float or an integer in a format, rounded once.",
+    rule=rules.numeric,
     oracle=lambda mpfr, x: mpfr.mul(x, 1),
     derivative=lambda t, result, x, d: None if d[0] is None else d[0].astype(result.dtype),
     rounded=True,

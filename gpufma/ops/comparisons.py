@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpufma.ops import rules
+from gpufma.ops import integers, rules
 from gpufma.ops.logic import NOT
 from gpufma.ops.record import Operation, zero
 
@@ -12,6 +12,7 @@ LESS = Operation(
     "The mask `a < b`.",
     rule=rules.predicate,
     oracle=lambda mpfr, a, b: a < b,
+    integer_definition=integers.LESS.applied,
     derivative=zero,
     numpy=("less",),
 )
@@ -21,6 +22,7 @@ LESS_EQUAL = Operation(
     "The mask `a <= b`.",
     rule=rules.predicate,
     oracle=lambda mpfr, a, b: a <= b,
+    integer_definition=lambda t, a, b: ~(b < a),
     derivative=zero,
     numpy=("less_equal",),
 )
@@ -30,6 +32,7 @@ EQUAL = Operation(
     "The mask `a == b`.",
     rule=rules.equality,
     oracle=lambda mpfr, a, b: a == b,
+    integer_definition=integers.EQUAL.applied,
     derivative=zero,
     numpy=("equal",),
 )
@@ -66,6 +69,7 @@ ISNAN = Operation(
     "A mask of the NaNs.",
     rule=rules.predicate,
     oracle=lambda mpfr, x: x.is_nan(),
+    integer_definition=lambda t, x: t(EQUAL, x, ~x),
     derivative=zero,
     numpy=("isnan",),
 )
@@ -75,6 +79,17 @@ ISFINITE = Operation(
     "A mask of what is neither infinite nor NaN.",
     rule=rules.predicate,
     oracle=lambda mpfr, x: x.is_finite(),
+    integer_definition=lambda t, x: t(EQUAL, x, x),
     derivative=zero,
     numpy=("isfinite",),
+)
+
+ISINF = Operation(
+    "isinf",
+    ("x",),
+    "A mask of the infinities.",
+    rule=rules.predicate,
+    oracle=lambda mpfr, x: x.is_infinite(),
+    definition=lambda t, x: ~(t(ISFINITE, x) | t(ISNAN, x)),
+    numpy=("isinf",),
 )

@@ -1,28 +1,35 @@
-"""The operations on masks, which have operators but no functions."""
+"""The operations on masks and on the bits of integers, which have operators but no functions."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
 
-from gpufma.ops import rules
-from gpufma.ops.record import Operation, zero
+from gpufma.ops import integers, rules
+from gpufma.ops.record import Operation, Symbol, zero
 
 
-def _on_masks(name: str, function: Callable[..., bool], *numpy: str) -> Operation:
+def _bitwise(
+    name: str,
+    function: Callable[..., int],
+    integer_definition: Callable[..., Symbol],
+    *numpy: str,
+) -> Operation:
     return Operation(
         name,
         ("a",) if name == "not" else ("a", "b"),
-        f"The logical {name}.",
+        f"The {name} of masks, or of each bit.",
         rule=rules.logic,
-        oracle=lambda mpfr, *masks: function(*masks),
+        oracle=lambda mpfr, *masks: function(*masks) & 1,
         derivative=zero,
+        integer_definition=integer_definition,
         numpy=numpy,
         public=False,
+        on_integers=function,
     )
 
 
-AND = _on_masks("and", operator.and_, "logical_and", "bitwise_and")
-OR = _on_masks("or", operator.or_, "logical_or", "bitwise_or")
-XOR = _on_masks("xor", operator.xor, "logical_xor", "bitwise_xor")
-NOT = _on_masks("not", operator.not_, "logical_not", "invert")
+AND = _bitwise("and", operator.and_, integers.AND.applied, "bitwise_and", "logical_and")
+OR = _bitwise("or", operator.or_, integers.OR.applied, "bitwise_or", "logical_or")
+XOR = _bitwise("xor", operator.xor, integers.XOR.applied, "bitwise_xor", "logical_xor")
+NOT = _bitwise("not", operator.invert, lambda t, x: -x - 1, "invert", "logical_not")

@@ -71,6 +71,7 @@ struct Params {
 struct Status {
     done: atomic<u32>,
     copied: u32,
+    signals: atomic<u32>,
 }
 
 @group(0) @binding({{ binding }}) var<storage, read_write> status: Status;

@@ -101,7 +101,16 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     {{ line }}
 {% endfor %}
 {% endfor %}
-{% for output in outputs if not output.in_packets %}
+{% for output in outputs if output.access == "signal" %}
+    var signal = 0u;
+{% for lane in range(lanes) %}
+    signal |= select(0u, signal_word{{ lane }} & params.signals, packet * LANES + {{ lane }}u < params.count);
+{% endfor %}
+    if signal != 0u {
+        atomicOr(&status.signals, signal << params.signal_shift);
+    }
+{% endfor %}
+{% for output in outputs if output.access == "strided" %}
 {% for lane in range(lanes) %}
     if packet * LANES + {{ lane }}u < params.count {
         let value = {{ output.written_lane(lane) }};

@@ -97,7 +97,7 @@ def test_nothing_downloads_silently(use):
 
 def test_bad_indices_and_assignments():
     x = gpufma.zeros(3, "f4", "host")
-    for key in (3, [0], x > 0, True, (0, 0)):
+    for key in (3, [3], [0.0], x > 0, True, (0, 0)):
         with pytest.raises(IndexError):
             x[key]
     with pytest.raises(TypeError, match="round silently"):

@@ -45,6 +45,7 @@ CALLS = {
     "zeros": lambda x, a, **d: gpufma.zeros(x.shape, **d),
     "full": lambda x, a, **d: gpufma.full(x.shape, x, "f2", **d),
     "where": lambda x, a, **d: gpufma.where(x.view("?")[::4], a, x, **d),
+    "ldexp": lambda x, a, **d: gpufma.ldexp(a, x.view("i4"), **d),
     "polyval": lambda x, a, **d: gpufma.polyval(x[:3], x, **d),
     "kernel": lambda x, a, **d: twice(a, out=a, **d) is None,
     "grad": lambda x, a, **d: gpufma.grad(twice)(x, **d),

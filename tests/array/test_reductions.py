@@ -297,8 +297,8 @@ def test_matmul_never_builds_the_products(device):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x: gpufma.kernel(lambda v: gpufma.sum(v))(x), TypeError, "on the kernel's result"),
-        (lambda x: gpufma.kernel(operator.matmul)(x, x), TypeError, "on the kernel's result"),
+        (lambda x: gpufma.kernel(lambda v: gpufma.sum(v))(x), TypeError, "the kernel's own .sum"),
+        (lambda x: gpufma.kernel(operator.matmul)(x, x), TypeError, "the kernel's own .sum"),
         (lambda x: gpufma.dot(x, x), ValueError, "length 3 with one of length 2"),
         (lambda x: gpufma.matmul(x, 2.0), ValueError, "at least one axis"),
         (lambda x: gpufma.vecdot(x, x, add=x), ValueError, "add has shape"),

@@ -28,7 +28,8 @@ def test_the_sweep(gpufma_device):
 
 def test_the_sweep_has_every_operation_in_every_variant(device, variants, fmt):
     checks = list(sweep.checks(device, fmt))
-    assert {check.name.split()[0] for check in checks} >= set(OPERATIONS) - {"convert"} | {"astype"}
+    taken = {name for name, op in OPERATIONS.items() if op.takes(fmt)}
+    assert {check.name.split()[0] for check in checks} >= taken - {"convert"} | {"astype"}
     for name in ("fma up", "fma_relu down", "two_sum"):
         assert [check.device for check in checks if check.name == name] == variants(fmt)
 

@@ -72,7 +72,7 @@ def test_errors():
     for call, message in [
         (lambda: gpufma.abs(x, out=np.empty(3)), "lazy"),
         (lambda: gpufma.add(x, gpufma.zeros(3, device="host")), "np.asarray"),
-        (lambda: gpufma.abs(x.astype(int)), "astype"),
+        (lambda: gpufma.abs(x.astype("i2")), "astype"),
         (lambda: gpufma.sum(x[x > 0]), "compute_chunk_sizes"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):

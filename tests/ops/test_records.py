@@ -1,7 +1,6 @@
 """Every record is complete, agrees with its oracle on every device, and has its generated lines."""
 
 import inspect
-import operator
 import pickle
 
 import gmpy2
@@ -17,17 +16,22 @@ from gpufma.backends.reference import primitives as reference
 from gpufma.backends.reference.backend import REFERENCE
 from gpufma.backends.wgpu.codegen import primitives as wgsl
 from gpufma.core.rounding import ROUNDINGS
-from gpufma.core.types import FLOAT64, MASK
+from gpufma.core.types import FLOAT64, INTEGERS
 from gpufma.ir.tracing import program_of
 from gpufma.ir.trees import leaves
+from gpufma.ir.values import active
 from gpufma.ops import rules
 from gpufma.ops.arithmetic import CONVERT
-from gpufma.ops.record import Operation, zero
+from gpufma.ops.integers import VIEW
+from gpufma.ops.record import Operation
 from gpufma.placement.device import on_host
 from gpufma.testing import assert_same_bits
 from tools import records
 
-OPERATIONS = [op for op in ops.OPERATIONS.values() if op is not CONVERT]  # astype has its own test
+OPERATIONS = [
+    op for op in ops.OPERATIONS.values() if op not in (CONVERT, VIEW)
+]  # casts have their own tests
+OF_FLOATS = [op for op in OPERATIONS if op.takes(FLOAT64)]
 
 
 @pytest.mark.parametrize("table", [reference, llvm, wgsl])
@@ -35,21 +39,19 @@ def test_a_back_end_has_exactly_the_primitives(table):
     assert set(table.PRIMITIVES) == set(ops.PRIMITIVES)
 
 
-@pytest.mark.parametrize("both", [False, True])
-def test_a_record_needs_a_derivative_or_a_definition(both):
-    parts = {"derivative": zero, "definition": operator.pos} if both else {}
+def test_a_record_needs_a_derivative_or_a_definition():
     with pytest.raises(TypeError, match="either a derivative"):
-        Operation("new", ("x",), "Doc.", rule=rules.arithmetic, oracle=abs, **parts)
+        Operation("new", ("x",), "Doc.", rule=rules.arithmetic, oracle=abs)
 
 
 def by_oracle(op, operands, fmt, rounding):
-    columns = [x.tolist() if x.dtype == bool else oracle.to_mpfr(x) for x in operands]
+    columns = [x.tolist() if x.dtype.kind in "biu" else oracle.to_mpfr(x) for x in operands]
     with gmpy2.context(precision=FLOAT64.precision):  # in which Python's operators are exact
         mpfr = oracle.context(fmt, rounding)
         rows = [leaves(op.oracle(mpfr, *row)) for row in zip(*columns)]
     types = program_of(op, op.operand_types(fmt)).output_types
     return [
-        np.array(column) if element is MASK else oracle.from_mpfr(column, fmt)
+        oracle.from_mpfr(column, fmt) if element is fmt else np.array(column, element.dtype)
         for column, element in zip(zip(*rows), types, strict=True)
     ]
 
@@ -66,14 +68,47 @@ def check_against_oracle(device, fmt, op):
         assert_same_bits(tuple(leaves(actual)), tuple(by_oracle(op, operands, fmt, name)))
 
 
-@pytest.mark.parametrize("op", OPERATIONS, ids=str)
+@pytest.mark.parametrize("op", OF_FLOATS, ids=str)
 def test_an_operation_agrees_with_its_oracle(device, fmt, op):
     check_against_oracle(device, fmt, op)
 
 
-@pytest.mark.parametrize("op", OPERATIONS, ids=str)
+@pytest.mark.parametrize("op", OF_FLOATS, ids=str)
 def test_so_does_the_reference(fmt, op):
     check_against_oracle(on_host(REFERENCE), fmt, op)
+
+
+def check_on_integers(device, element):
+    """All operations share one kernel, since each is short."""
+    chosen = [op for op in OPERATIONS if op.takes(element)]
+    operands = element.hard_cases(3000).view(element.dtype)
+
+    def each(*values):
+        return [active().apply(op, values[: len(op.parameters)]) for op in group]
+
+    for first in range(0, len(chosen), 4):
+        group = chosen[first : first + 4]
+        for op, actual in zip(group, gpufma.kernel(each)(*operands, device=device)):
+            own = operands[: len(op.parameters)]
+            with np.errstate(all="ignore"):
+                if op.numpy:
+                    expected = getattr(np, op.numpy[0])(*own)
+                elif op.name == "clip":
+                    expected = np.clip(*own)
+                else:
+                    exact = np.array([op.oracle(None, *row) for row in own.T.tolist()], object)
+                    expected = (exact % (1 << 64)).astype(np.uint64)
+            assert_same_bits(actual, expected.astype(actual.dtype) if not op.numpy else expected)
+
+
+@pytest.mark.parametrize("element", INTEGERS.values(), ids=str)
+def test_integers_give_numpys_values(device, element):
+    check_on_integers(device, element)
+
+
+@pytest.mark.parametrize("element", INTEGERS.values(), ids=str)
+def test_so_do_those_of_the_reference(element):
+    check_on_integers(on_host(REFERENCE), element)
 
 
 @pytest.mark.parametrize("op", ops.PUBLIC.values(), ids=str)

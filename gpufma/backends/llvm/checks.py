@@ -31,9 +31,10 @@ def check_map(compiled: CompiledMap) -> None:
     program, scalars = compiled.form
     steps, loops = nest_of(program, lambda _: 1), len(program.loops)
     turns = next((n for n in (3, 2) if steps.total([n] * loops) <= _STEPS), 1)
-    for inputs, expected in checking.map_trials(program, scalars, turns):
+    for inputs, expected, signal in checking.map_trials(program, scalars, turns):
         actual = [~x for x in expected]
-        MapRun(compiled, inputs, actual)(inputs, actual)
+        found = MapRun(compiled, inputs, actual).signalled(inputs, actual)
+        _require_same(np.array([found]), np.array([signal]), ())
         for pair in zip(actual, expected):
             _require_same(*pair, inputs)
 

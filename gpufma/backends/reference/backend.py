@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import cast
@@ -22,6 +23,7 @@ class ReferenceBackend:
     """Its memory is NumPy's, so every operand is."""
 
     memory = "host"
+    table_bytes = sys.maxsize
 
     def is_usable(self) -> bool:
         return True

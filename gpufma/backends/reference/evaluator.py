@@ -13,6 +13,7 @@ from gpufma.core.binary import Bits
 from gpufma.core.caching import per_program
 from gpufma.core.types import INDEX
 from gpufma.ir.program import Apply, Lookup, Loop, Program, Region, dying
+from gpufma.ir.signals import raise_for
 
 _BLOCK = 1 << 15
 
@@ -56,6 +57,8 @@ def _loop(program: Program, loop: Loop, dead: list[int]) -> Step:
             for inner in body:
                 inner(values)
             state = [values[carry.update] for carry in loop.carries]
+            if loop.stops and state[0].all():
+                break
         for carry, bits in zip(loop.carries, state):
             values[carry.result], values[carry.current] = bits, _NOTHING
         for value in dead:
@@ -90,7 +93,7 @@ def _flat(array: Bits, shape: blocks.Shape) -> Bits:
 class _Evaluator:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._steps = _steps(program, program.body, program.outputs, range(len(program.inputs)))
+        self._steps = _steps(program, program.body, program.results, range(len(program.inputs)))
         self._slots = [
             np.array([program.constants[k]], element.bits) if k in program.constants else _NOTHING
             for k, element in enumerate(program.types)
@@ -104,6 +107,8 @@ class _Evaluator:
         values += self._slots
         for step in self._steps:
             step(values)
+        if self._program.signal is not None:
+            raise_for(int(np.bitwise_or.reduce(values[self._program.signal])))
         # A result may be an input that another output is about to overwrite.
         results = [values[k].copy() for k in self._program.outputs]
         for result, output in zip(results, outputs):

@@ -208,3 +208,12 @@ def convert(bits: Bits, source: Format, target: Format, mode: Rounding) -> Bits:
     rounded = round_pack(negative, *split(bits, source), target, mode)
     nan, infinite = magnitude > source.infinity, magnitude == source.infinity
     return with_specials(rounded, nan, infinite, negative, target)
+
+
+def from_integer(x: Bits, target: Format, mode: Rounding) -> Bits:
+    """`x` is signed or unsigned, as its type is."""
+    magnitude = x.astype(np.uint64)
+    magnitude = choose(x < 0, -magnitude, magnitude)
+    is_long = magnitude >= 1 << 62
+    significand = choose(is_long, magnitude >> 2 | (magnitude & 3 != 0), magnitude)
+    return round_pack(x < 0, significand, 2 * is_long.astype(np.int64), target, mode)

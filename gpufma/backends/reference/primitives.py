@@ -11,8 +11,8 @@ import numpy as np
 from gpufma.backends.reference import exact, integer
 from gpufma.core.binary import Bits
 from gpufma.core.rounding import Rounding
-from gpufma.core.types import FLOAT64, Format, Type, require_format
-from gpufma.ops import arithmetic, comparisons, logic, selection, signs, to_integer
+from gpufma.core.types import Format, Type, require_format
+from gpufma.ops import arithmetic, comparisons, integers, logic, selection, signs, to_integer
 from gpufma.ops.record import Operation
 
 Function: TypeAlias = Callable[..., Bits]
@@ -40,7 +40,13 @@ def _conversion(site: Site) -> Function:
     source, target, mode = site.source, require_format(site.result), site.rounding
     if isinstance(source, Format):
         return lambda x: integer.convert(x, source, target, mode)
-    return lambda x: integer.convert(x.astype(np.float64).view(np.uint64), FLOAT64, target, mode)
+    return lambda x: integer.from_integer(x.view(source.dtype), target, mode)
+
+
+def _of_integers(ufunc: np.ufunc) -> Callable[[Site], Function]:
+    return lambda site: (
+        lambda *x: ufunc(*(each.view(site.source.dtype) for each in x)).view(site.result.bits)
+    )
 
 
 PRIMITIVES: dict[Operation, Callable[[Site], Function]] = {
@@ -56,6 +62,18 @@ PRIMITIVES: dict[Operation, Callable[[Site], Function]] = {
     comparisons.EQUAL: _exact(exact.equal),
     comparisons.ISNAN: _exact(exact.isnan),
     comparisons.ISFINITE: _exact(lambda x, fmt: x & fmt.magnitude < fmt.infinity),
+    integers.ADD: _of_integers(np.add),
+    integers.SUBTRACT: _of_integers(np.subtract),
+    integers.MULTIPLY: _of_integers(np.multiply),
+    integers.QUOTIENT: _exact(lambda x, y, _: x // np.maximum(y, 1)),
+    integers.AND: _of_integers(np.bitwise_and),
+    integers.OR: _of_integers(np.bitwise_or),
+    integers.XOR: _of_integers(np.bitwise_xor),
+    integers.LEFT_SHIFT: _of_integers(np.left_shift),
+    integers.RIGHT_SHIFT: _of_integers(np.right_shift),
+    integers.LESS: _of_integers(np.less),
+    integers.EQUAL: _of_integers(np.equal),
+    integers.VIEW: lambda site: lambda x: x.astype(site.result.bits),
     logic.AND: _exact(lambda x, y, _: x & y),
     logic.OR: _exact(lambda x, y, _: x | y),
     logic.XOR: _exact(lambda x, y, _: x ^ y),

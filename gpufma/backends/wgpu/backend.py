@@ -9,7 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import wgpu
 
-from gpufma.backends.memory import Resident, View
+from gpufma.backends.memory import ALIGNMENT, Resident, View
 from gpufma.backends.protocol import Run
 from gpufma.backends.wgpu import compiler, forking, reductions
 from gpufma.backends.wgpu.checks.canaries import Verdict
@@ -24,6 +24,7 @@ from gpufma.core.types import Format, Type
 from gpufma.ir.jobs import Job, Map, Sum
 from gpufma.ir.partials import Partial
 from gpufma.ir.program import Program
+from gpufma.ir.signals import ERRORS, raise_for
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -70,6 +71,10 @@ class WgpuBackend:
     def wgpu_device(self) -> wgpu.GPUDevice:
         return self.context.device
 
+    @property
+    def table_bytes(self) -> int:
+        return self.context.max_binding - ALIGNMENT
+
     def is_usable(self) -> bool:
         return self.adapter.opens() and not self.context.lost
 
@@ -89,6 +94,11 @@ class WgpuBackend:
     def synchronize(self) -> None:
         self.context.synchronize()
         self.context.pool.trim()
+        self._report()
+
+    def _report(self) -> None:
+        """After a wait, raise any error that a program signalled, before its results are used."""
+        raise_for(self.context.take_signals(ERRORS))
 
     def binds(self, arrays: int) -> bool:
         return arrays + 2 <= self.context.max_bindings  # with a table of steps, and a loop's state
@@ -112,6 +122,8 @@ class WgpuBackend:
     @exclusive
     def copy(self, source: View, target: View) -> None:
         streaming.copy(self.context, self.compiler.kernel, source, target)
+        if not isinstance(target, Resident):
+            self._report()
 
     @exclusive
     def prepare(self, job: Job, operands: Sequence[View], results: Sequence[View]) -> Run:
@@ -125,10 +137,14 @@ class WgpuBackend:
     @exclusive
     def _run(self, run: Run, operands: Sequence[View], results: Sequence[View]) -> None:
         run(operands, results)
+        if not all(type(x) is Resident for x in results):
+            self._report()
 
     @exclusive
     def partial_sums(self, job: Sum, operands: Sequence[View], kept: int) -> Partial:
-        return reductions.partial_sums(self.context, self.compiler, job, operands, kept)
+        sums = reductions.partial_sums(self.context, self.compiler, job, operands, kept)
+        self._report()
+        return sums
 
     @exclusive
     def source(self, program: Program, inputs: Sequence[View], shape: Shape) -> str:

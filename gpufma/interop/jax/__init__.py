@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +23,7 @@ from gpufma.core.blocks import broadcast
 from gpufma.core.types import format_of, promote
 from gpufma.interop.jax import linear
 from gpufma.interop.jax.host import on_host
+from gpufma.ir.tables import Table
 from gpufma.ir.trees import leaves, rebuild
 from gpufma.ir.values import is_weak
 from gpufma.placement.selection import DeviceSpec
@@ -44,6 +46,10 @@ def _is_count(x: jax.Array | NDArray) -> bool:
     return np.issubdtype(x.dtype, np.integer) and not x.ndim
 
 
+def _is_float(x: jax.Array | NDArray) -> bool:
+    return x.dtype.kind not in "biu"
+
+
 def _arrays(given: dict[Place, object]) -> dict[Place, jax.Array | NDArray]:
     """The arguments that are no Python scalars. JAX's weak ones take the others' format."""
     labels.require_broadcast_alike(map(labels.axes_of, given.values()))
@@ -60,37 +66,68 @@ def _arrays(given: dict[Place, object]) -> dict[Place, jax.Array | NDArray]:
         raise TypeError(
             "JAX would round a 64-bit operand; enable jax_enable_x64, or convert it first"
         )
-    floats = {k: x for k, x in arrays.items() if x.dtype != bool and not _is_count(x)}
+    floats = {k: x for k, x in arrays.items() if _is_float(x)}
     weak = [k for k, x in floats.items() if getattr(x, "weak_type", False)]
     if strong := [format_of(x.dtype) for k, x in floats.items() if k not in weak]:
         arrays |= {k: arrays[k].astype(promote(strong).dtype) for k in weak}
     return arrays
 
 
-def _differentiable(kernel: Kernel, others: list[object], device: DeviceSpec) -> JaxFunction:
+class _Roles(NamedTuple):
+    """How a kernel gets each array: as it is, whole, or as a Python int."""
+
+    tables: Sequence[bool]
+    counts: Sequence[bool]
+    axes: Sequence[int]
+
+    def passed(self, values: Sequence[NDArray]) -> Iterator[object]:
+        """vmap has put axes before each operand's own."""
+        for x, is_table, is_count, axes in zip(values, *self):
+            if (is_table or is_count) and math.prod(x.shape[: x.ndim - axes]) != 1:
+                raise ValueError(
+                    "a table, or an integer argument such as a loop's count, cannot be mapped by "
+                    "vmap"
+                )
+            own = x.reshape(x.shape[x.ndim - axes :]) if is_table else x
+            yield Table(own) if is_table else x.item() if is_count else x
+
+
+def _signature(
+    kernel: Kernel, arrays: Sequence[jax.Array], tables: Sequence[bool], others: list[object]
+) -> tuple[_Roles, object]:
+    """With the types of the results. Single integers are Python's if the kernel needs that."""
+
+    def attempt(counts: Sequence[bool]) -> tuple[_Roles, object]:
+        roles = _Roles(tables, counts, [x.ndim for x in arrays])
+        samples = roles.passed([np.zeros((1,) * x.ndim, x.dtype) for x in arrays])
+        return roles, kernel._traced([*samples, *others], {})[0].result
+
+    try:
+        return attempt([False] * len(arrays))
+    except TypeError:
+        return attempt(list(map(_is_count, arrays)))
+
+
+def _differentiable(
+    kernel: Kernel, tables: Sequence[bool], others: list[object], device: DeviceSpec
+) -> JaxFunction:
     """`kernel` takes arrays, then `others`."""
 
     @jax.custom_jvp
     def function(*given: ArrayLike) -> object:
         arrays = tuple(map(jnp.asarray, given))  # JAX may hand a scalar on as a Python number
-        counts = list(map(_is_count, arrays))
-        shape = broadcast([x.shape for x in arrays])
-        samples = [0 if count else np.empty(0, x.dtype) for x, count in zip(arrays, counts)]
-        types = kernel._traced([*samples, *others], {})[0].result
+        roles, types = _signature(kernel, arrays, tables, others)
+        shape = broadcast([x.shape for x, is_table in zip(arrays, tables) if not is_table])
+        if any(jax.dtypes.canonicalize_dtype(t.dtype) != t.dtype for t in leaves(types)):
+            raise TypeError("JAX would round a 64-bit result; enable jax_enable_x64, or convert it")
 
         def compute(*values: NDArray, out: object) -> object:
-            if any(count and x.size > 1 for x, count in zip(values, counts)):
-                raise ValueError(
-                    "an integer argument, such as a loop's count, cannot be mapped by vmap"
-                )
-            return kernel(
-                *(x.item() if count else x for x, count in zip(values, counts)),
-                *others,
-                out=out,
-                device=device,
-            )
+            return kernel(*roles.passed(values), *others, out=out, device=device)
 
-        same_rank = [x.reshape((1,) * (len(shape) - x.ndim) + x.shape) for x in arrays]
+        same_rank = [
+            x if is_table else x.reshape((1,) * (len(shape) - x.ndim) + x.shape)
+            for x, is_table in zip(arrays, tables)
+        ]
         return on_host(
             compute,
             rebuild(types, (jax.ShapeDtypeStruct(shape, t.dtype) for t in leaves(types))),
@@ -107,7 +144,10 @@ def _differentiable(kernel: Kernel, others: list[object], device: DeviceSpec) ->
             for k, t in enumerate(tangents)
             if type(t) is not SymbolicZero and jax.typeof(t).dtype != jax.dtypes.float0
         ]
-        slopes = [leaves(_differentiable(grad(kernel, k), others, device)(*arrays)) for k in varied]
+        slopes = [
+            leaves(_differentiable(grad(kernel, k), tables, others, device)(*arrays))
+            for k in varied
+        ]
         steps = [linear.resize(jnp.asarray(tangents[k]), results[0].shape, device) for k in varied]
         changes = (
             linear.sum_of_products(
@@ -115,8 +155,8 @@ def _differentiable(kernel: Kernel, others: list[object], device: DeviceSpec) ->
                 result.dtype,
                 device,
             )
-            if varied and result.dtype != bool
-            else np.zeros(result.shape, jax.dtypes.float0 if result.dtype == bool else result.dtype)
+            if varied and _is_float(result)
+            else np.zeros(result.shape, result.dtype if _is_float(result) else jax.dtypes.float0)
             for j, result in enumerate(results)
         )
         return tree, rebuild(tree, changes)
@@ -143,7 +183,8 @@ def wrap(kernel: Callable[..., object], *, device: DeviceSpec = None) -> JaxFunc
         arrays = _arrays(given)
         scalars = {k: x for k, x in given.items() if k not in arrays}
         reordered = Kernel(functools.partial(_reordered, inner, (*arrays, *scalars), fixed))
-        return _differentiable(reordered, list(scalars.values()), device)(*arrays.values())
+        tables = [k in inner._table_places for k in arrays]
+        return _differentiable(reordered, tables, list(scalars.values()), device)(*arrays.values())
 
     return wrapped
 

@@ -28,7 +28,22 @@ fn float_from_f64(x: vec2<u32>, mode: u32) -> Bits {
     return float_converted(moved, f64_isnan(x), f64_isfinite(x), f64_signbit(x), mode);
 }
 
-// index is below 2^31.
-fn float_from_index(index: u32, mode: u32) -> Bits {
-    return float_round(false, float_normalise(bits_from_word(index), i32(BIAS + LEADING_BIT)), mode);
+// The last bit of 64 is given up, so that the top one is clear. It stays as a sticky bit.
+fn float_from_magnitude(magnitude: vec2<u32>, negative: bool, mode: u32) -> Bits {
+    let zeros = u64_leading_zeros(magnitude | vec2(1u, 0u));
+    let significand = u64_shift_right_sticky(u64_shift_left(magnitude, zeros), 1u);
+    return float_round(negative, Normalised(bits_fit(significand), i32(BIAS + 63u - zeros)), mode);
+}
+
+fn float_from_u64(x: vec2<u32>, mode: u32) -> Bits { return float_from_magnitude(x, false, mode); }
+
+fn float_from_i64(x: vec2<u32>, mode: u32) -> Bits {
+    let negative = i32(x.y) < 0;
+    return float_from_magnitude(select(x, u64_subtract(vec2(0u), x), negative), negative, mode);
+}
+
+fn float_from_u32(x: u32, mode: u32) -> Bits { return float_from_magnitude(vec2(x, 0u), false, mode); }
+
+fn float_from_i32(x: u32, mode: u32) -> Bits {
+    return float_from_magnitude(vec2(select(x, 0u - x, i32(x) < 0), 0u), i32(x) < 0, mode);
 }

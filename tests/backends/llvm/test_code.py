@@ -17,7 +17,7 @@ from gpufma.backends.reference.backend import REFERENCE
 from gpufma.backends.reference.rounding import round_partial
 from gpufma.core import cases
 from gpufma.core.rounding import Rounding
-from gpufma.core.types import FLOAT64, FORMATS
+from gpufma.core.types import FLOAT64, FORMATS, INTEGERS
 from gpufma.ir.jobs import Sum
 from gpufma.ir.program import identity
 from gpufma.placement.device import on_host
@@ -44,9 +44,32 @@ def test_rounded_operations(host, fmt):
 
 def test_the_other_primitives(host, fmt):
     for op in ops.PRIMITIVES:
-        if not op.rounded:
+        if not op.rounded and op.takes(fmt):
             operands = zip(op.hard_operands(fmt, 2000), op.operand_types(fmt))
             check(host, kernel_of(op), *(x.view(t.dtype) for x, t in operands))
+
+
+@pytest.mark.parametrize("element", INTEGERS.values(), ids=str)
+def test_integers_and_their_casts(host, element):
+    @gpufma.kernel
+    def everything(a, b):
+        casts = [gpufma.astype(a, name, rounding=mode) for name in FORMATS for mode in oracle.MODES]
+        back = [x.astype(a.dtype) for x in casts[::4]]
+        return (
+            a + b,
+            a - b,
+            a * b,
+            a // b,
+            a % b,
+            a << b,
+            a >> b,
+            a & b | a ^ ~b,
+            a < b,
+            *casts,
+            *back,
+        )
+
+    check(host, everything, *element.hard_cases(2000).view(element.dtype)[:2])
 
 
 @pytest.mark.parametrize("turns", [1, 60])

@@ -45,7 +45,7 @@ def test_a_record_gives_its_struct_and_its_words():
     assert records.declaration(Slice).split() == (
         ["struct", "Slice", "{", *(x for name in Slice._fields for x in (f"{name}:", "u32,")), "}"]
     )
-    assert records.words(Slice(end=7, begin=2)) == [2, 7, 0, 1]
+    assert records.words(Slice(end=7, begin=2)) == [2, 7, 0, 1, 0]
 
 
 @pytest.mark.parametrize("in_place", [False, True])

@@ -102,6 +102,7 @@ class Register:
     __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
     __gt__, __ge__ = _comparison("sgt", "ogt"), _comparison("sge", "oge")
     equals, differs = _comparison("eq", "oeq"), _comparison("ne", "une")
+    below = _comparison("ult", "olt")  # as unsigned
 
     def __invert__(self) -> Register:
         return self ^ -1
@@ -152,6 +153,12 @@ class Register:
     def any(self) -> Register:
         """Of a mask."""
         return self.cast("bitcast", Kind(self.kind.lanes)).differs(0)
+
+    def reduced(self, name: str) -> Register:
+        """Of all lanes, by LLVM's operation of that name on integers."""
+        kind = self.kind._replace(lanes=0)
+        call = self.code.declared(kind, f"vector.reduce.{name}.{self.kind.suffix}", [self])
+        return self.code.emit(kind, call)
 
     def splat(self, lanes: int) -> Register:
         return self.code.vector([self]).shuffled([0] * lanes)
@@ -365,11 +372,18 @@ class Function:
         body: Callable[..., Sequence[Register] | None],
         state: Sequence[Register] = (),
         step: Term = 1,
+        goes_on: Callable[..., Register] | None = None,
     ) -> list[Register]:
-        """`for i in range(begin, end, step): state = body(i, *state)`, and then the state."""
+        """`for i in range(begin, end, step): state = body(i, *state)`, and then the state.
+
+        It ends early unless `goes_on(*state)`.
+        """
+
+        def test(i: Register, *currents: Register) -> Register:
+            return (i < end) & goes_on(*currents) if goes_on else i < end
 
         def turn(i: Register, *currents: Register) -> list[Register]:
             updates = body(i, *currents) or ()
             return [i + step, *updates]
 
-        return self.repeat([self.as_word(begin), *state], lambda i, *_: i < end, turn)[1:]
+        return self.repeat([self.as_word(begin), *state], test, turn)[1:]

@@ -49,7 +49,10 @@ def lanes_of(processor: Processor, program: Program) -> int:
 
 
 def write_body(module: Module, form: MapForm) -> None:
-    """`body(addresses, count, stop)` works in whole vectors. It loads each before it stores any."""
+    """`body(addresses, count, stop)` works in whole vectors. It loads each before it stores any.
+
+    An error is signalled in the word after `stop`.
+    """
     program, lanes = form.program, lanes_of(module.processor, form.program)
     code = Function(module, "body", [WORD] * 3)
     addresses, count, stop = code.parameters
@@ -64,7 +67,16 @@ def write_body(module: Module, form: MapForm) -> None:
             whole.get(k) or statements.load(places[k], types[k], lanes)
             for k in range(len(program.inputs))
         ]
-        outputs = statements.applied(code, program, inputs, lanes, stop)
+        absent = None
+        if program.stops or program.signal is not None:
+            left = (count - i).min(lanes).resized(32).splat(lanes)
+            absent = code.lane_numbers(lanes).resized(32) >= left
+        around = statements.Surroundings(form.scalars, absent, stop)
+        outputs = statements.applied(code, program, inputs, lanes, around)
+        if absent and program.signal is not None:
+            signals = absent.choose(outputs[-1].like(0), outputs.pop())
+            with code.when(signals.differs(0).any()):
+                stop.word(1).store(signals.reduced("or").resized(64))
         for place, value in zip(places[len(inputs) :], outputs):
             statements.store(place, value)
 
@@ -75,7 +87,8 @@ def write_body(module: Module, form: MapForm) -> None:
 
 def write_driver(module: Module, shared: Shared) -> None:
     """`run_map(plan, arrays, begin, end)`. The arrays are the operands, the scratch memory, and a
-    word that asks loops to stop. Scratch memory has a word and then room for each operand.
+    word that asks loops to stop, with one for the signal. Scratch memory has a word and then room
+    for each operand.
     """
 
     def write(

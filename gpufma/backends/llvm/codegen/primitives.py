@@ -9,10 +9,18 @@ from typing import NamedTuple
 
 from gpufma.backends.llvm.codegen import softfloat
 from gpufma.backends.llvm.codegen.emitter import Kind, Register
-from gpufma.backends.llvm.codegen.formats import NEAREST, isnan, narrow, narrowed_sum, order, widen
+from gpufma.backends.llvm.codegen.formats import (
+    NEAREST,
+    isnan,
+    narrow,
+    narrowed_sum,
+    order,
+    power_of_two,
+    widen,
+)
 from gpufma.core.rounding import Rounding
-from gpufma.core.types import FLOAT16, FLOAT64, Format, Type, require_format
-from gpufma.ops import arithmetic, comparisons, logic, selection, signs, to_integer
+from gpufma.core.types import FLOAT16, FLOAT64, Format, Type, require_format, require_integer
+from gpufma.ops import arithmetic, comparisons, integers, logic, selection, signs, to_integer
 from gpufma.ops.record import Operation
 
 
@@ -62,7 +70,25 @@ def _convert(site: Site, x: Register) -> Register:
     target = require_format(site.result)
     if isinstance(site.source, Format):
         return narrow(widen(x, site.source, target.width), target)
-    return narrow(x.cast("sitofp", Kind(64, x.kind.lanes, True)), target)
+    signed, doubles = require_integer(site.source).signed, Kind(64, x.kind.lanes, True)
+    if x.kind.width == 32:
+        return narrow((x if signed else x.resized(64)).cast("sitofp", doubles), target)
+    high = (x >> 32).resized(32) if signed else x >> 32
+    halves = (half.cast("sitofp", doubles) for half in (high, x & 0xFFFFFFFF))
+    return narrowed_sum(next(halves) * power_of_two(32), next(halves), target)
+
+
+def _shift(leftward: bool, site: Site, x: Register, count: Register) -> Register:
+    """LLVM leaves a count beyond the width undefined."""
+    last = x.kind.width - 1
+    bounded = x.code.intrinsic("umin", count, x.like(last))
+    if not leftward and require_integer(site.source).signed:
+        return x.shift_signed(bounded)
+    return bounded.equals(count).choose(x << bounded if leftward else x >> bounded, 0)
+
+
+def _integer_less(site: Site, x: Register, y: Register) -> Register:
+    return x < y if require_integer(site.source).signed else x.below(y)
 
 
 def _comparison(test: Callable[[Register, Register], Register]) -> Callable[..., Register]:
@@ -111,6 +137,18 @@ PRIMITIVES: dict[Operation, Callable[..., Register]] = {
     comparisons.EQUAL: _comparison(Register.equals),
     comparisons.ISNAN: lambda site, x: isnan(x, site.fmt),
     comparisons.ISFINITE: lambda site, x: (x & site.fmt.magnitude) < site.fmt.infinity,
+    integers.ADD: lambda _, x, y: x + y,
+    integers.SUBTRACT: lambda _, x, y: x - y,
+    integers.MULTIPLY: lambda _, x, y: x * y,
+    integers.QUOTIENT: lambda _, x, y: x / y.equals(0).choose(y.like(1), y),
+    integers.AND: lambda _, x, y: x & y,
+    integers.OR: lambda _, x, y: x | y,
+    integers.XOR: lambda _, x, y: x ^ y,
+    integers.LEFT_SHIFT: partial(_shift, True),
+    integers.RIGHT_SHIFT: partial(_shift, False),
+    integers.LESS: _integer_less,
+    integers.EQUAL: lambda _, x, y: x.equals(y),
+    integers.VIEW: lambda site, x: x.resized(8 * site.result.itemsize),
     logic.AND: lambda _, x, y: x & y,
     logic.OR: lambda _, x, y: x | y,
     logic.XOR: lambda _, x, y: x ^ y,

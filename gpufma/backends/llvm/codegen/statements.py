@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gpufma.backends.llvm.codegen.emitter import Function, Kind, Processor, Register
 from gpufma.backends.llvm.codegen.formats import NEAREST, canonical
 from gpufma.backends.llvm.codegen.primitives import PRIMITIVES, Site
 from gpufma.core.rounding import Rounding
-from gpufma.core.types import FLOAT64, MASK, Format, Type
+from gpufma.core.types import FLOAT64, INDEX, MASK, Format, Type
 from gpufma.ir.program import Apply, Lookup, Loop, Program, Region, Statement, walk
 from gpufma.ops.arithmetic import FMA
+from gpufma.ops.integers import QUOTIENT
 
 # Beyond this many instructions, each kind of long operation becomes a function. LLVM's time grows
 # faster than the length of straight code.
@@ -35,10 +37,14 @@ def store(address: Register, value: Register) -> None:
 def instructions(processor: Processor, program: Program, statement: Statement) -> int:
     """Roughly, for one register of operands; for a loop, without its body."""
     if not isinstance(statement, Apply):
-        return 2
+        return (
+            2 if isinstance(statement, Loop) or program.types[statement.position] is INDEX else 16
+        )
     element = program.types[statement.result]
     if statement.op is FMA and not processor.has_fma:
         return 400 if element is FLOAT64 else 40
+    if statement.op is QUOTIENT:  # no processor divides vectors of integers
+        return 60
     narrow = any(program.types[k].itemsize == 2 for k in (statement.result, *statement.args))
     return 40 if narrow and not statement.op.moves_bits else 1 if statement.op.rounded else 3
 
@@ -53,15 +59,28 @@ def first_mode(region: Region, default: Rounding = NEAREST) -> Rounding:
     return next(rounded, default)
 
 
+class Surroundings(NamedTuple):
+    """What a map knows beyond its inputs."""
+
+    scalars: frozenset[int] = frozenset()  # the inputs that are the same in all lanes
+    absent: Register | None = None  # the mask of the lanes beyond the last element
+    stop: Register | None = None  # once the word here is not 0, a loop ends the whole function
+
+
 class _Writer:
-    def __init__(self, code: Function, program: Program, lanes: int, stop: Register | None) -> None:
-        self._code, self._program, self._lanes, self._stop = code, program, lanes, stop
+    def __init__(self, code: Function, program: Program, lanes: int, around: Surroundings) -> None:
+        self._code, self._program, self._lanes = code, program, lanes
+        self._absent, self._stop = around.absent, around.stop
+        self._uniform = {
+            *around.scalars,
+            *program.constants,
+            *(loop.counter for loop in program.loops),
+        }
         self._calls = size(code.module.processor, program) > INLINE_LIMIT
         self.values = {
             k: code.constant(kind_of(program.types[k], lanes), bits)
             for k, bits in program.constants.items()
         }
-        # A loop's bounds and its counter are the same in all lanes.
         self._counters: dict[int, Register] = {}
 
     def _scalar(self, value: int) -> Register:
@@ -71,6 +90,8 @@ class _Writer:
         code, program, primitive = self._code, self._program, PRIMITIVES[statement.op]
         site = Site(program.types[statement.args[-1]], program.types[statement.result])
         operands = [self.values[k] for k in statement.args]
+        if self._uniform.issuperset(statement.args):
+            self._uniform.add(statement.result)
         if statement.op.rounded:
             code.round(statement.rounding)
         if self._calls and instructions(code.module.processor, program, statement) > _LONG:
@@ -87,9 +108,16 @@ class _Writer:
         return result
 
     def _lookup(self, lookup: Lookup) -> Register:
-        element = self._program.types[lookup.table]
-        place = (self._scalar(lookup.position) + lookup.offset) * element.itemsize
-        return load(self.values[lookup.table] + place, element, 0).splat(self._lanes)
+        element, positions = self._program.types[lookup.table], self.values[lookup.position]
+        first = self.values[lookup.table] + lookup.offset * element.itemsize
+
+        def at(position: Register) -> Register:
+            return load(first + position.resized(64) * element.itemsize, element, 0)
+
+        if lookup.position in self._uniform:
+            return at(self._scalar(lookup.position)).splat(self._lanes)
+        # The processors' own gathers are no faster than this, and some are far slower.
+        return self._code.vector([at(positions.lane(k)) for k in range(self._lanes)])
 
     def _loop(self, loop: Loop) -> None:
         code, values = self._code, self.values
@@ -103,9 +131,13 @@ class _Writer:
             self.region(loop.body)
             return [values[carry.update] for carry in loop.carries]
 
+        def is_busy(done: Register, *others: Register) -> Register:
+            return (~(done | self._absent if self._absent else done)).any()
+
         code.round(first_mode(loop.body, code.mode))
         initials = [values[carry.initial] for carry in loop.carries]
-        results = code.loop(self._scalar(loop.begin), self._scalar(loop.end), turn, initials)
+        begin, end = self._scalar(loop.begin), self._scalar(loop.end)
+        results = code.loop(begin, end, turn, initials, goes_on=is_busy if loop.stops else None)
         values.update(zip((carry.result for carry in loop.carries), results))
 
     def region(self, statements: Region) -> None:
@@ -123,13 +155,10 @@ def applied(
     program: Program,
     inputs: Sequence[Register],
     lanes: int,
-    stop: Register | None = None,
+    around: Surroundings = Surroundings(),  # noqa: B008 - it is immutable
 ) -> list[Register]:
-    """The outputs. A table is given as its address.
-
-    Once the word at the address `stop` is not 0, a loop makes the whole function return.
-    """
-    writer = _Writer(code, program, lanes, stop)
+    """The outputs, and then any signal. A table is given as its address."""
+    writer = _Writer(code, program, lanes, around)
     writer.values.update(enumerate(inputs))
     writer.region(program.body)
-    return [writer.values[k] for k in program.outputs]
+    return [writer.values[k] for k in program.results]

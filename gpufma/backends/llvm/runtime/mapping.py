@@ -17,6 +17,7 @@ from gpufma.backends.llvm.runtime import threads
 from gpufma.backends.llvm.runtime.jit import Library
 from gpufma.core import blocks
 from gpufma.core.binary import Bits
+from gpufma.ir.signals import raise_for
 from gpufma.ir.slicing import loop_counts, nest_of
 
 _BLOCK = 1024  # elements of a strided operand, which stay in the first cache
@@ -27,6 +28,8 @@ _BYTE = 0.25
 _WORTH_A_THREAD = 1_500_000
 _TASK = 10_000_000
 
+_LIKELY_TURNS = 256  # of a loop that may stop early
+_LONG_OVERRUN = 32
 _GO_ON = np.zeros(1, np.int64)  # in place of a word that can ask loops to stop
 
 
@@ -77,38 +80,49 @@ class MapRun:
         # It is zeroed, since spare lanes could otherwise compute on slow subnormals.
         self._scratch_words = ((8 + room) * len(operands) + 64) // 8
         self._moving = _BYTE * sum(x.itemsize for x in walked.values()) + (not is_packed)
-        self._is_short = not program.loops and self._each(inputs) * self._size < _WORTH_A_THREAD
+        is_plain = not program.loops and program.signal is None
+        self._is_short = is_plain and self._each(inputs) * self._size < _WORTH_A_THREAD
 
     def _each(self, inputs: Sequence[Bits]) -> float:
         """The time of one element."""
-        compiled = self._compiled
-        work = compiled.work.total(loop_counts(compiled.form.program, inputs))
+        compiled, program = self._compiled, self._compiled.form.program
+        counts = zip(program.loops, loop_counts(program, inputs))
+        work = compiled.work.total(
+            [min(n, _LIKELY_TURNS) if loop.stops else n for loop, n in counts]
+        )
         return self._moving + work / compiled.per_register
 
+    def _may_be_long(self, inputs: Sequence[Bits]) -> bool:
+        """Whether a task can outlast the patience of someone who presses Ctrl-C."""
+        compiled, program = self._compiled, self._compiled.form.program
+        work = compiled.work.total(loop_counts(program, inputs)) / compiled.per_register
+        return work * compiled.lanes > _TASK or work > _LONG_OVERRUN * self._each(inputs)
+
     def __call__(self, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
-        if self._loose:
-            inputs = [blocks.packed(x) if k in self._loose else x for k, x in enumerate(inputs)]
-        if self._is_short:
+        if self._is_short and not self._loose:
             scratch = np.zeros(self._scratch_words)
             self._compiled.run(self._plan, (*inputs, *outputs, scratch, _GO_ON), 0, self._size)
         else:
-            self._spread(inputs, outputs)
+            raise_for(self.signalled(inputs, outputs))
 
-    def _spread(self, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
+    def signalled(self, given: Sequence[Bits], outputs: Sequence[Bits]) -> int:
+        """Run, and give the program's signal."""
+        inputs = [blocks.packed(x) if k in self._loose else x for k, x in enumerate(given)]
         size, lanes, each = self._size, self._compiled.lanes, self._each(inputs)
-        stop = np.zeros(1, np.int64)
+        stop, may_be_long = np.zeros(2, np.int64), self._may_be_long(inputs)
 
         def work(begin: int, count: int) -> None:
             arrays = *inputs, *outputs, np.zeros(self._scratch_words), stop
             self._compiled.run(self._plan, arrays, begin, min(begin + count, size))
 
-        if each * max(size, lanes) < _WORTH_A_THREAD:
+        if each * max(size, lanes) < _WORTH_A_THREAD and not may_be_long:
             work(0, size)
-            return
+            return int(stop[1])
         share = min(max(each * size / (2 * threads.cores()), _WORTH_A_THREAD / 2), _TASK)
         step = math.ceil(share / each / lanes) * lanes
         threads.for_each(
             partial(work, count=step),
             range(0, size, step),
-            partial(stop.fill, 1) if each * lanes > _TASK else None,
+            partial(stop[:1].fill, 1) if may_be_long else None,
         )
+        return int(stop[1])

@@ -15,10 +15,12 @@ from gpufma.backends.wgpu.runtime.errors import require_same
 from gpufma.backends.wgpu.runtime.kernels import CompiledKernel
 from gpufma.backends.wgpu.runtime.staging import Chunk, stream
 from gpufma.core.binary import Bits
+from gpufma.ir.signals import ERRORS
 
 # Ordinary cases stand together, so that their packets take the fast path. A hard one fills one.
 _SPREAD = np.r_[:ORDINARY, np.repeat(ORDINARY + np.arange(HARD), 8)]
 _COUNT = len(_SPREAD)
+_SIGNAL_SHIFT = 8
 _WALKED = (Access.STRIDED, Access.RUNS)
 _BOUND = (Access.DENSE, Access.TABLE, *_WALKED)
 
@@ -33,7 +35,7 @@ def _iterations(kernel: CompiledKernel) -> int:
 
 def _check_once(kernel: CompiledKernel, trial: Trial) -> None:
     context, program, layout = kernel.context, kernel.program, kernel.layout
-    columns, expected = ([x[_SPREAD] if x.ndim else x for x in arrays] for arrays in trial)
+    columns, expected = ([x[_SPREAD] if x.ndim else x for x in arrays] for arrays in trial[:2])
 
     # What each buffer holds at first, by its position among the inputs and then the outputs.
     first = len(columns)
@@ -77,11 +79,17 @@ def _check_once(kernel: CompiledKernel, trial: Trial) -> None:
         inputs: list[View] = [views.get(k, column) for k, column in enumerate(columns)]
         outputs = [views[k] for k in range(first, len(types))]
         walk = Walk(lengths * bool(strided), {k: views[k].strides for k in strided})
-        kernel.launch(inputs, outputs, walk, budget=1)
+        kernel.launch(inputs, outputs, walk, budget=1, signal_shift=_SIGNAL_SHIFT)
         for k, target in enumerate(targets, first):
             context.copy_run(arrays[k], target)
 
+    if program.signal is not None:  # an interrupted check may have left one
+        context.synchronize()
+        context.take_signals(ERRORS << _SIGNAL_SHIFT)
     stream(context, [Chunk(uploads, list(zip(actual, program.output_types)), launch)])
+    if program.signal is not None:
+        signal = context.take_signals(ERRORS << _SIGNAL_SHIFT) >> _SIGNAL_SHIFT
+        require_same(np.array([signal]), np.array([trial.signal]))
     for j, results in enumerate(actual):
         require_same(results, expected[j], () if j in layout.scattered else columns)
 

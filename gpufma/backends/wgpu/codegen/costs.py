@@ -50,7 +50,7 @@ def code_size(program: Program, plans: Plans) -> int:
 def steps(program: Program, statement: Statement) -> int:
     """An upper bound on the evaluator's steps; for a loop, on entry or in each turn."""
     if isinstance(statement, Loop):
-        return 3 + 2 * len(statement.carries)
+        return 3 + statement.stops + 2 * len(statement.carries)
     # A step holds one constant, and each further one takes a step of its own. An operation that
     # runs as an fma brings one, and a conversion may go through float64.
     op = statement.op if isinstance(statement, Apply) else None

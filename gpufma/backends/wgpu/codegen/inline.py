@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from gpufma.backends.wgpu.codegen.operations import constant, expression
 from gpufma.backends.wgpu.codegen.plans import Plans, variant_of
 from gpufma.ir.program import Apply, Lookup, Loop, Program, Region, read
 
+# Gives the WGSL that says whether a lane lies beyond the last element, and so keeps no loop going.
+Absent: TypeAlias = Callable[[int], str]
+
 
 class Body(NamedTuple):
     lines: list[str]
-    results: list[list[str]]  # for each output, a name for each lane
+    results: list[list[str]]  # for each output and any signal, a name for each lane
 
 
 class _Writer:
-    def __init__(self, program: Program, plans: Plans, lanes: int) -> None:
-        self._program, self._lanes = program, range(lanes)
+    def __init__(self, program: Program, plans: Plans, lanes: int, absent: Absent) -> None:
+        self._program, self._lanes, self._absent = program, range(lanes), absent
         self._variants = {s.result: variant_of(program, s, plans) for s in program.applications}
         # What hardware reads, and does not come from hardware itself, passes the guards first.
         self._admitted = {
@@ -87,6 +90,10 @@ class _Writer:
                 f"{self._indent}{self.name(value, lane)} = {self.name(value, lane, 'next')};"
                 for lane in self._lanes
             ]
+        if loop.stops:
+            flag = loop.carries[0].current
+            done = (f"({self.name(flag, lane)} | {self._absent(lane)})" for lane in self._lanes)
+            self.lines.append(f"{self._indent}if {' & '.join(done)} {{ break; }}")
         self._indent = outer
         self.lines.append(f"{outer}}}")
         for carry in loop.carries:
@@ -100,9 +107,15 @@ class _Writer:
                 self.define(statement.result, partial(self._expression, statement))
 
 
-def inline(program: Program, plans: Plans, lanes: int, load: Callable[[int, int], str]) -> Body:
+def inline(
+    program: Program,
+    plans: Plans,
+    lanes: int,
+    load: Callable[[int, int], str],
+    absent: Absent = lambda _: "false",
+) -> Body:
     """`load(input, lane)` is an input's value. Lanes are interleaved, to overlap in time."""
-    writer = _Writer(program, plans, lanes)
+    writer = _Writer(program, plans, lanes, absent)
 
     def leaf(value: int, lane: int) -> str:
         bits = program.constants.get(value)
@@ -113,5 +126,5 @@ def inline(program: Program, plans: Plans, lanes: int, load: Callable[[int, int]
             writer.define(value, partial(leaf, value))
     writer.region(program.body)
     return Body(
-        writer.lines, [[writer.name(k, lane) for lane in range(lanes)] for k in program.outputs]
+        writer.lines, [[writer.name(k, lane) for lane in range(lanes)] for k in program.results]
     )

@@ -21,6 +21,7 @@ class Access(StrEnum):
     RUNS = "runs"  # strided, but contiguous along a last axis that is no shorter than a packet
     TABLE = "table"  # whole, at indices that the program computes
     SAVED = "saved"  # a loop's state from the dispatch before
+    SIGNAL = "signal"  # ORed into the status
 
 
 class InPlace(NamedTuple):

@@ -16,6 +16,7 @@ from gpufma.backends.wgpu.codegen.steps import table_driven
 from gpufma.backends.wgpu.codegen.templates import Binding, Shader, numbered, render
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
+from gpufma.core.types import UINT32
 from gpufma.ir.program import Program, walk
 from gpufma.ir.slicing import Nest, nest_of
 
@@ -60,6 +61,10 @@ class KernelShader(NamedTuple):
     code_size: int  # in instructions
 
 
+def _absent(lane: str) -> str:
+    return f"(packet * LANES + {lane} >= params.count)"
+
+
 def _careful(
     program: Program,
     plans: Plans,
@@ -73,6 +78,9 @@ def _careful(
     def load(k: int, lane: int) -> str:
         return inputs[k].any_lane(f"lane{lane}")
 
+    def absent(lane: int) -> str:
+        return _absent(f"lane{lane}")
+
     # Lanes that are taken together overlap in time. Adapters without u64 get the least code:
     # SwiftShader compiles it slowly, and pays for one turn even where there is no risk.
     together, limit = (4, limits.inline) if plans else (2, 4_500) if int64 else (1, _SHORT)
@@ -80,8 +88,8 @@ def _careful(
     while together * size > limit:
         together //= 2
     if together:
-        return inline(program, plans, together, load), None
-    return table_driven(program, load)
+        return inline(program, plans, together, load, absent), None
+    return table_driven(program, load, absent)
 
 
 def _lanes(program: Program, layout: Layout, size: int, limits: CodeLimits) -> tuple[int, bool]:
@@ -123,23 +131,29 @@ def _operands(
             first_word += inputs[-1].word_count
         else:
             inputs.append(Operand(name, element, how, lanes, name, int64=int64))
+    if program.signal is not None:
+        outputs.append(Operand("signal", UINT32, Access.SIGNAL, lanes, "status"))
     return inputs, outputs
 
 
 def _bindings(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> list[Binding]:
     read = [x for x in inputs if x.buffer == x.name and x.access != Access.UNIFORM]
     bindings = {x.buffer: Binding(x.buffer, x.element) for x in read}
-    for x in outputs:
+    for x in (x for x in outputs if x.access != Access.SIGNAL):
         shares_words = x.access == Access.STRIDED and x.per_word > 1
         bindings[x.buffer] = Binding(x.buffer, "atomic<u32>" if shares_words else x.element, True)
     return list(bindings.values())
 
 
-def _parameters(operands: Sequence[Operand], rank: int) -> tuple[str, ...]:
+def _parameters(program: Program, operands: Sequence[Operand], rank: int) -> tuple[str, ...]:
     """The fields of the uniform, which `CompiledKernel` fills by name."""
     names = ["zero", "packets"]
+    if rank or program.stops or program.signal is not None:
+        names.append("count")
+    if program.signal is not None:
+        names += ["signals", "signal_shift"]
     if rank:
-        names += ["first", "count", *numbered("length", rank)]
+        names += ["first", *numbered("length", rank)]
     for x in operands:
         if x.access == Access.UNIFORM:
             names += [x.name, f"{x.name}_high"][: x.type.words]
@@ -166,7 +180,13 @@ def kernel_shader(
     paths: list[costs.Cost] = []
     fast: list[str] = []
     if inlined:
-        fast, results = inline(program, plans, lanes, lambda k, lane: inputs[k].lane(lane))
+        fast, results = inline(
+            program,
+            plans,
+            lanes,
+            lambda k, lane: inputs[k].lane(lane),
+            lambda lane: _absent(f"{lane}u"),
+        )
         for output, values in zip(outputs, results):
             output.pack(values)
         paths.append(partial(costs.inlined, program, plans))
@@ -187,7 +207,7 @@ def kernel_shader(
 
     # An input that is an output shares its binding and its index.
     own = {k: x for k, x in enumerate((*inputs, *outputs)) if x.buffer == x.name}
-    parameters = _parameters(list(own.values()), layout.rank)
+    parameters = _parameters(program, list(own.values()), layout.rank)
     text = render(
         "entry/elementwise.wgsl",
         parameters=parameters,

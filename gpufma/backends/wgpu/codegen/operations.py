@@ -52,7 +52,9 @@ def expression(
 ) -> str:
     """`mode` is WGSL that replaces the statement's own rounding."""
     if isinstance(statement, Lookup):
-        return f"read_in{statement.table}({args[1]} + {literal(statement.offset, INDEX)})"
+        position = args[1] + ".x" * (program.types[statement.position].words == 2)
+        entry = f"read_in{statement.table}({position} + {literal(statement.offset, INDEX)})"
+        return f"{entry} != 0u" if program.types[statement.result] is MASK else entry
     element, source = program.types[statement.result], program.types[statement.args[-1]]
     t, mode = element.suffix, mode or statement.rounding.name
     if variant in ("native", "scaled"):
@@ -71,6 +73,8 @@ def expression(
         args=", ".join(args),
         t=t,
         source=source.suffix,
+        into=f"u{8 * element.itemsize}",
+        out_of=f"u{8 * source.itemsize}",
         mode=mode,
         neutral_zero=literal(zero, element),
     )

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gpufma.ops import arithmetic, comparisons, logic, selection, signs, to_integer
+from gpufma.ops import arithmetic, comparisons, integers, logic, selection, signs, to_integer
 from gpufma.ops.record import Operation
 
 
 class Primitive(NamedTuple):
     """In `text`, `{0}` and so on are the operands and `{args}` is all of them, `{mode}` is the
     rounding, and `{t}` and `{source}` are the suffixes of the result's and the last operand's type.
-    `{neutral_zero}` is the addend that changes no product.
+    `{into}` and `{out_of}` are those of the unsigned integers of their widths. `{neutral_zero}` is
+    the addend that changes no product.
     """
 
     text: str
@@ -31,6 +32,18 @@ PRIMITIVES: dict[Operation, Primitive] = {
     comparisons.EQUAL: Primitive("{source}_equal({args})", (14, 26)),
     comparisons.ISNAN: Primitive("{source}_isnan({args})"),
     comparisons.ISFINITE: Primitive("{source}_isfinite({args})"),
+    integers.ADD: Primitive("{into}_add({args})", (1, 4)),
+    integers.SUBTRACT: Primitive("{into}_subtract({args})", (1, 4)),
+    integers.MULTIPLY: Primitive("{into}_multiply({args})", (1, 22)),
+    integers.QUOTIENT: Primitive("{into}_quotient({args})", (25, 220)),
+    integers.AND: Primitive("{0} & {1}"),
+    integers.OR: Primitive("{0} | {1}"),
+    integers.XOR: Primitive("{0} ^ {1}"),
+    integers.LEFT_SHIFT: Primitive("{into}_left_shift({args})", (4, 16)),
+    integers.RIGHT_SHIFT: Primitive("{t}_right_shift({args})", (5, 20)),
+    integers.LESS: Primitive("{source}_less({args})", (1, 5)),
+    integers.EQUAL: Primitive("{out_of}_is_zero({0} ^ {1})", (2, 4)),
+    integers.VIEW: Primitive("{into}_of_{out_of}({args})"),
     logic.AND: Primitive("{0} & {1}"),
     logic.OR: Primitive("{0} | {1}"),
     logic.XOR: Primitive("{0} != {1}"),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gpufma.backends.wgpu.codegen.inline import Body
+from gpufma.backends.wgpu.codegen.inline import Absent, Body
 from gpufma.backends.wgpu.codegen.operations import Constant, expression, fma_operands
 from gpufma.backends.wgpu.codegen.plans import FUSABLE
 from gpufma.backends.wgpu.codegen.templates import literal, render
@@ -20,6 +20,7 @@ from gpufma.ir.rewriter import Rewriter, finish
 from gpufma.ops.arithmetic import CONVERT, FMA
 
 _MAX_REGISTERS = 1 << 12
+_MAX_KINDS = 255
 _PRELOADED_CONSTANTS = 8
 _DIRECT_CONVERSIONS = 6
 _MOVE = 0
@@ -32,9 +33,8 @@ class _ThroughFloat64(Rewriter[int]):
     """Widening is exact, so this changes no bit; and sixteen kinds of conversion become seven."""
 
     def apply(self, statement: Apply) -> int:
-        if statement.op is not CONVERT or FLOAT64 in (
-            self.types[k] for k in (statement.result, *statement.args)
-        ):
+        widths = (self.types[k].words for k in (statement.result, *statement.args))
+        if statement.op is not CONVERT or 2 in widths:
             return super().apply(statement)
         wide = self.builder.apply(CONVERT, FLOAT64, [self.value(statement.args[0])])
         return self.builder.apply(CONVERT, self.types[statement.result], [wide], statement.rounding)
@@ -49,15 +49,15 @@ def _with_few_conversions(program: Program) -> Program:
     }
     if len(kinds) <= _DIRECT_CONVERSIONS:
         return program
-    rewriter = _ThroughFloat64(program.types, program.body, program.outputs, Builder())
+    rewriter = _ThroughFloat64(program.types, program.body, program.results, Builder())
     rewriter.take_leaves(program, int)
     return finish(rewriter.builder, rewriter.rewrite())[0]
 
 
 class _Assembler:
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.wide = FLOAT64 in program.formats
+    def __init__(self, program: Program, absent: str) -> None:
+        self.program, self._absent = program, absent
+        self.wide = any(element.words == 2 for element in program.types)
         self.steps: list[list[int]] = []
         self.kinds: dict[str, int] = {}
         self.registers = 1
@@ -125,6 +125,8 @@ class _Assembler:
         self.steps.append([result | a << 12 | kind << 24, b | c << 12 | mode << 24, low, high])
 
     def kind(self, statement: str) -> int:
+        if len(self.kinds) == _MAX_KINDS and statement not in self.kinds:
+            raise ValueError("this kernel has too many kinds of operation for an adapter; split it")
         return self.kinds.setdefault(statement, len(self.kinds) + 1)
 
     def define(self, k: int) -> int:
@@ -166,10 +168,17 @@ class _Assembler:
             source = copies.get(carry.update) or self.operand(carry.update)
             self.emit(_MOVE, self.register_of[carry.current], [source])
             self.register_of[carry.result] = self.register_of[carry.current]
+        exits = [test]
+        if loop.stops:
+            done = f"{self.read('a', MASK)} | {self._absent}"
+            kind = self.kind(f"position = select(position, instruction.w, {done});")
+            exits.append(len(self.steps))
+            self.emit(kind, _IMMEDIATE, [self.register_of[currents[0]]])
         following = self.written(f"{self.read('a', INDEX)} + 1u", INDEX)
         self.emit(self.kind(f"result = {following}; position = instruction.w;"), counter, [counter])
         self.steps[-1][3] = test
-        self.steps[test][3] = len(self.steps)
+        for jump in exits:
+            self.steps[jump][3] = len(self.steps)
         inner = {k for statement in loop.body for k in defined(statement)}.intersection(updates)
         self.free += [counter, *copies.values(), *(self.register_of[k] for k in sorted(inner))]
 
@@ -182,12 +191,14 @@ class _Assembler:
             self.free += [self.register_of[value] for value in dead]
 
 
-def table_driven(program: Program, load: Callable[[int, int], str]) -> tuple[Body, Bits]:
+def table_driven(
+    program: Program, load: Callable[[int, int], str], absent: Absent
+) -> tuple[Body, Bits]:
     """The evaluator's statements for one element, and the table that they read as `steps`."""
     program = _with_few_conversions(program)
-    assembler = _Assembler(program)
+    assembler = _Assembler(program, absent(0))
     inputs = {k: assembler.define(k) for k in range(len(program.inputs)) if k not in program.tables}
-    assembler.region(program.body, program.outputs, list(inputs))
+    assembler.region(program.body, program.results, list(inputs))
     register_type = FLOAT64 if assembler.wide else INDEX
     preloaded = [(r, literal(bits, register_type)) for bits, r in assembler.preloaded.items()]
     preloaded += [(r, assembler.written(load(k, 0), program.types[k])) for k, r in inputs.items()]
@@ -211,5 +222,5 @@ def table_driven(program: Program, load: Callable[[int, int], str]) -> tuple[Bod
         )
         return assembler.read(source, program.types[k])
 
-    body = Body(text.splitlines(), [[result(k)] for k in program.outputs])
+    body = Body(text.splitlines(), [[result(k)] for k in program.results])
     return body, np.array(assembler.steps, np.uint32).reshape(-1)

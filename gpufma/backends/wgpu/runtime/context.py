@@ -264,6 +264,12 @@ class Context:
 
         self._essential(finish)
 
+    def take_signals(self, wanted: int) -> int:
+        """Those of the `wanted` bits that had arrived at the last wait. Each is given once."""
+        found = self._queue.signals & wanted
+        self._queue.signals ^= found
+        return found
+
     def _settle(self) -> None:
         self.synchronize()
         self.forget()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import SupportsInt, cast
 
@@ -18,6 +18,7 @@ from gpufma.backends.wgpu.runtime.pipeline import estimated_bytes
 from gpufma.backends.wgpu.runtime.staging import put
 from gpufma.core.types import INDEX
 from gpufma.ir.program import Program, too_large
+from gpufma.ir.signals import BUSY, ERRORS
 from gpufma.ir.slicing import (
     Bound,
     Original,
@@ -26,6 +27,7 @@ from gpufma.ir.slicing import (
     loop_counts,
     nest_of,
     resumable,
+    resumed,
     schedule,
 )
 
@@ -103,18 +105,28 @@ class CompiledKernel:
             packets = min(_STATE_BYTES, context.max_binding) // (4 * self.shader.state_words)
             self._chunk = min(self._chunk, packets * lanes)
 
-    def _rounds(self, counts: Sequence[int], budget: int) -> Iterator[tuple[dict[str, int], int]]:
-        """For each dispatch of a sliced kernel, its loops' parameters and an element's work."""
-        for given in schedule(self._slicing, counts, budget - self._slicing.once()):
+    def _rounds(
+        self, counts: Sequence[int], budget: int, was_busy: Callable[[], bool]
+    ) -> Iterator[tuple[dict[str, int], int]]:
+        """For each dispatch of a sliced kernel, its parameters and an element's work."""
+
+        def one(given: dict[int, Slice], signals: int) -> tuple[dict[str, int], int]:
             slices = [given.get(loop, Slice()) for loop in range(len(counts))]
             bounds = {name: getattr(slices[b.loop], b.field) for name, b in self._bounds.items()}
-            yield bounds, self._work.total([each.end - each.begin for each in slices])
+            work = self._work.total([each.end - each.begin for each in slices])
+            return {**bounds, "signals": signals}, work
+
+        for given in schedule(self._slicing, counts, budget - self._slicing.once(), was_busy):
+            yield one(given, BUSY)
+        # Until the loops have ended, the code after them works on values that mean nothing.
+        if self.program.signal is not None:
+            yield one(resumed(self._slicing), ERRORS)
 
     def _arguments(
         self, operands: Sequence[View], walk: Walk
     ) -> tuple[dict[str, int], dict[str, Window], dict[str, Resident]]:
         """By name: the parameters and the windows that all chunks share, and the dense arrays."""
-        values, windows, dense = {"zero": 0}, self._own_windows.copy(), {}
+        values, windows, dense = {"zero": 0, "signals": ERRORS}, self._own_windows.copy(), {}
         if walk.lengths:
             values.update(zip(numbered("length", len(walk.lengths)), walk.lengths))
         for name, position, access in self._slots:
@@ -135,30 +147,42 @@ class CompiledKernel:
         outputs: Sequence[Resident],
         walk: Walk,
         budget: int = costs.ELEMENT_BUDGET,
+        signal_shift: int = 0,
     ) -> None:
         """Outputs are not empty. When `sliced`, none of them is an input. A NumPy input is 0-d.
 
-        Dense operands are bound chunk by chunk. Each other one must fit one binding.
+        Dense operands are bound chunk by chunk. Each other one must fit one binding. A
+        self-check shifts its signals, so that they are not taken for a user's.
         """
         context, shader, size = self.context, self.shader, outputs[0].size
         lanes, most = shader.lanes, self._work.cost
         if self.program.loops:
             counts = loop_counts(self.program, inputs)
-            works = (work for _, work in self._rounds(counts, budget))
+            works = (work for _, work in self._rounds(counts, budget, lambda: False))
             most = max(works) if self.sliced else self._work.total(counts)
         chunk = max(min(self._chunk, context.max_work // most) & ~255, 256)
         values, windows, dense = self._arguments([*inputs, *outputs], walk)
-        if self.sliced:
-            words = -(-min(size, chunk) // lanes) * shader.state_words
-            windows[STATE] = context.empty((words,), INDEX).window()
-        for start in range(0, size, chunk):
-            count = min(chunk, size - start)
-            packets = -(-count // lanes)
-            values["first"], values["count"], values["packets"] = start, count, packets
-            for name, array in dense.items():
-                windows[name] = array.window(start, count)
-            bound = [windows[name] for name in shader.bindings]
-            for bounds, work in self._rounds(counts, budget) if self.sliced else [({}, most)]:
+        values["signal_shift"] = signal_shift
+
+        def was_busy() -> bool:
+            context.synchronize()
+            return bool(context.take_signals(BUSY << signal_shift))
+
+        # Sliced chunks advance in groups, which share a buffer for their states and each wait.
+        group = chunk * (max(self._chunk // chunk, 1) if self.sliced else 1)
+        words = -(-min(size, chunk) // lanes) * shader.state_words + 255 & ~255
+        state = self.sliced and context.empty((-(-min(size, group) // chunk) * words,), INDEX)
+        for first in range(0, size, group):
+            for bounds, work in self._rounds(counts, budget, was_busy) if state else [({}, most)]:
                 values.update(bounds)
-                parameters = [values[name] for name in shader.shader.parameters]
-                context.dispatch(self._pipeline, parameters, bound, packets, lanes * work)
+                for k, start in enumerate(range(first, min(first + group, size), chunk)):
+                    count = min(chunk, size - start)
+                    packets = -(-count // lanes)
+                    values["first"], values["count"], values["packets"] = start, count, packets
+                    for name, array in dense.items():
+                        windows[name] = array.window(start, count)
+                    if state:
+                        windows[STATE] = state.window(k * words, words)
+                    bound = [windows[name] for name in shader.bindings]
+                    parameters = [values[name] for name in shader.shader.parameters]
+                    context.dispatch(self._pipeline, parameters, bound, packets, lanes * work)

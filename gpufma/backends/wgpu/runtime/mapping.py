@@ -113,7 +113,10 @@ def _prepare(
     arrays = {k: x for k, x in enumerate(given) if type(x) is Resident}
     tables = {k: arrays.pop(k) for k in program.tables}
     if any(x.nbytes + ALIGNMENT > context.max_binding for x in tables.values()):
-        raise ValueError(f"coefficients may take at most {context.max_binding - ALIGNMENT:,} bytes")
+        raise ValueError(
+            "on this adapter, a table or a polynomial's coefficients may take at most "
+            f"{context.max_binding - ALIGNMENT:,} bytes"
+        )
     loose = [k for k, x in tables.items() if not x.is_contiguous]
     in_place, indirect = _sharing(program, given, targets, sliced)
     strided = [x for x in (*arrays.values(), *targets) if not x.dense]

@@ -9,12 +9,13 @@ keeps a status word, whose value the host can foretell:
 - Each run of copies ends by copying the ticket beside the word, where the next receipt adds it.
 
 Whatever is lost leaves the word short for good. Each submission ends by copying it to where `wait`
-reads it.
+reads it. The signals of programs lie beside it, and travel with it.
 """
 
 from __future__ import annotations
 
 import itertools
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,7 +29,8 @@ from gpufma.backends.wgpu.runtime.pipeline import Pipeline, Range
 PARAMETER_BYTES = 1 << 17
 
 _TICKET_BYTES = padded(4)
-_STATUS_BYTES = 8
+_STATUS = struct.Struct("<3I")  # the word, a ticket that was copied, and the signals
+_STATUS_BYTES, _SIGNALS_AT = _STATUS.size, 8
 _BIND_GROUPS = 1024
 _Usage = wgpu.BufferUsage
 
@@ -74,13 +76,16 @@ class Queue:
         self._status = device.create_buffer(
             size=_STATUS_BYTES, usage=_Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST
         )
-        self._report = device.create_buffer(size=4, usage=_Usage.MAP_READ | _Usage.COPY_DST)
+        self._report = device.create_buffer(
+            size=_STATUS_BYTES, usage=_Usage.MAP_READ | _Usage.COPY_DST
+        )
         self._receipt = Pipeline(device, Shader(render("entry/receipt.wgsl"), ("ticket",), ()))
         self._receipt_group = self.bind(self._receipt, ())
         self._bind_groups: dict[tuple[Pipeline, tuple[Range, ...]], wgpu.GPUBindGroup] = {}
         self._ticket = 0
         self._expected = 0
         self.in_flight = 0
+        self.signals = 0  # those that have arrived, and that nobody has taken
 
     def bind(self, pipeline: Pipeline, ranges: Sequence[Range]) -> wgpu.GPUBindGroup:
         parameters = self._parameters, 0, pipeline.parameter_bytes
@@ -152,7 +157,7 @@ class Queue:
                 self._transfer(encoder, list(run))  # type: ignore[arg-type]
         if not computes:
             self._compute(encoder, [], parameters)
-        encoder.copy_buffer_to_buffer(self._status, 0, self._report, 0, 4)
+        encoder.copy_buffer_to_buffer(self._status, 0, self._report, 0, _STATUS_BYTES)
         finished = encoder.finish()
         # This comes last because it raises on a lost device, where submitting would abort.
         self._device.queue.write_buffer(self._parameters, 0, parameters)
@@ -168,10 +173,13 @@ class Queue:
         ]
         # The public way to wait hands over to a polling thread, which triples the latency.
         self._device._poll_wait()
-        self.in_flight = 0
+        is_news, self.in_flight = self.in_flight > 0, 0
         for promise in promises:
             promise.sync_wait()
-        done = int.from_bytes(self._report.read_mapped(), "little")
+        done, _, signals = _STATUS.unpack(self._report.read_mapped())
         self._report.unmap()
         if done != self._expected & 0xFFFFFFFF:
             raise WorkLost("its driver dropped work, as it may after a time-out or a reset")
+        if signals and is_news:
+            self.signals |= signals
+            self._device.queue.write_buffer(self._status, _SIGNALS_AT, bytes(4))
