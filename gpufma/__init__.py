@@ -11,14 +11,17 @@ from gpufma.core.version import __version__ as __version__
 _HOMES = {
     "algorithms.double_word": "DoubleWord",
     "algorithms.polynomial": "polyval",
+    "algorithms.statistics": "mean std var",
     "array.arranging": "broadcast_to concatenate permute_dims stack",
     "array.array": "Array asarray empty full zeros",
     "array.casting": "astype",
     "array.creation": "arange full_like ones ones_like zeros_like",
     "array.gather": "take",
     "array.gradient": "grad",
+    "array.grouping": "bincount cumsum",
     "array.kernel": "Kernel kernel",
-    "array.reductions": "all any dot matmul max min sum vecdot",
+    "array.positions": "argmax argmin",
+    "array.reductions": "all any count_nonzero dot matmul max min sum vecdot",
     "diagnostics.report": "Report probe",
     "export.include": "wgsl",
     "ir.loops": "loop",
@@ -34,8 +37,12 @@ def _homes() -> dict[str, str]:
 
 
 if TYPE_CHECKING:
+    from gpufma import linalg as linalg
     from gpufma.algorithms.double_word import DoubleWord as DoubleWord
     from gpufma.algorithms.polynomial import polyval as polyval
+    from gpufma.algorithms.statistics import mean as mean
+    from gpufma.algorithms.statistics import std as std
+    from gpufma.algorithms.statistics import var as var
     from gpufma.array.arranging import broadcast_to as broadcast_to
     from gpufma.array.arranging import concatenate as concatenate
     from gpufma.array.arranging import permute_dims as permute_dims
@@ -53,11 +60,16 @@ if TYPE_CHECKING:
     from gpufma.array.creation import zeros_like as zeros_like
     from gpufma.array.gather import take as take
     from gpufma.array.gradient import grad as grad
+    from gpufma.array.grouping import bincount as bincount
+    from gpufma.array.grouping import cumsum as cumsum
     from gpufma.array.kernel import Kernel as Kernel
     from gpufma.array.kernel import kernel as kernel
     from gpufma.array.operations import *  # noqa: F403
+    from gpufma.array.positions import argmax as argmax
+    from gpufma.array.positions import argmin as argmin
     from gpufma.array.reductions import all as all
     from gpufma.array.reductions import any as any
+    from gpufma.array.reductions import count_nonzero as count_nonzero
     from gpufma.array.reductions import dot as dot
     from gpufma.array.reductions import matmul as matmul
     from gpufma.array.reductions import max as max
@@ -74,7 +86,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name in ("jax", "testing"):
+        if name in ("jax", "linalg", "testing"):
             return importlib.import_module(f"gpufma.{name}")
         if name == "__all__":
             return sorted(_homes())

@@ -14,7 +14,7 @@ from gpufma.array.array import Array, empty
 from gpufma.array.call import home_of
 from gpufma.array.casting import astype
 from gpufma.array.hints import Operand, ShapeLike, of_one_array
-from gpufma.array.operands import is_lazy, to_numpy
+from gpufma.array.operands import as_array, is_lazy
 from gpufma.backends.memory import arranged
 from gpufma.core.binary import Bits
 from gpufma.core.types import type_of
@@ -25,10 +25,6 @@ from gpufma.placement.device import HOST
 from gpufma.placement.selection import DeviceSpec, get_device
 
 
-def _as_array(x: object) -> Any:
-    return x if isinstance(x, Array | Pair) or is_lazy(x) else to_numpy(x)
-
-
 def _viewed(x: Operand, arrange: Callable[[Bits], Bits], device: DeviceSpec) -> object:
     def word(own: Any) -> object:
         if not isinstance(own, Array):
@@ -37,7 +33,7 @@ def _viewed(x: Operand, arrange: Callable[[Bits], Bits], device: DeviceSpec) -> 
         own = own.copy() if own._is_scalar else own
         return own._view(arranged(own._data, arrange))
 
-    array = _as_array(x)
+    array = as_array(x)
     return rebuild(array, map(word, leaves(array)))
 
 
@@ -92,7 +88,7 @@ def concatenate(
     arrays: Iterable[Operand], /, axis: int | None = 0, *, device: DeviceSpec = None
 ) -> Any:
     """The arrays, one after the other along `axis`; flattened first if that is None."""
-    given = list(map(_as_array, arrays))
+    given = list(map(as_array, arrays))
     return _joined([x.reshape(-1) for x in given] if axis is None else given, axis or 0, device)
 
 
@@ -100,7 +96,7 @@ def stack(arrays: Iterable[Operand], /, axis: int = 0, *, device: DeviceSpec = N
     """Arrays of one shape, side by side along a new axis."""
     items = list(arrays)
     labels.require_broadcast_alike(map(labels.axes_of, items))
-    given = list(map(_as_array, items))
+    given = list(map(as_array, items))
     if len(shapes := {x.shape for x in given}) > 1:
         raise ValueError(
             f"stack needs arrays of one shape, not {' and '.join(map(str, sorted(shapes)))}"

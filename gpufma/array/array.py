@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
 import numpy as np
 import numpy.typing as npt
@@ -11,9 +11,10 @@ import numpy.typing as npt
 from gpufma.array import casting, gather, indexing, reductions, storing
 from gpufma.array.elementwise import kernel_of
 from gpufma.array.handle import Handle
-from gpufma.array.hints import Axes, DTypeLike, NDArray, Operand, RoundingName, ShapeLike
+from gpufma.array.hints import DTypeLike, NDArray, Operand, RoundingName, ShapeLike
 from gpufma.array.operands import require_to_fit, to_numpy
 from gpufma.backends.memory import Resident
+from gpufma.core.plugins import NUMPY_FUNCTIONS
 from gpufma.core.types import Format, IntegerType, type_of
 from gpufma.ir.pairs import Pair, PairType, element_type
 from gpufma.ir.values import is_weak
@@ -27,12 +28,18 @@ if TYPE_CHECKING:
 Words = TypeVar("Words", bound=Pair)
 
 
-def _method(reduction: Callable[..., Array]) -> Callable[..., Array]:
-    def method(self: Array, axis: Axes = None, **options: object) -> Array:
-        return reduction(self, axis=axis, **options)
+def _method(function: Callable[..., object]) -> Callable[..., Array]:
+    """With NumPy's signature, and gpufma's further keywords."""
 
-    method.__doc__ = reduction.__doc__
+    def method(self: Array, *args: object, **options: object) -> Array:
+        return cast(Array, NUMPY_FUNCTIONS.loaded.dispatch(function, (self, *args), options))
+
+    method.__doc__ = f"`gpufma.{function.__name__}` of this Array."
     return method
+
+
+def _methods(*functions: Callable[..., object]) -> list[Callable[..., Array]]:
+    return list(map(_method, functions))
 
 
 class Array(Handle):
@@ -126,8 +133,9 @@ class Array(Handle):
     def _contract(self, name: str, x: object, y: object) -> object:
         return getattr(reductions, name)(x, y)
 
-    sum, max, min = map(_method, (reductions.sum, reductions.max, reductions.min))
-    any, all = map(_method, (reductions.any, reductions.all))
+    sum, max, min, any, all = _methods(np.sum, np.max, np.min, np.any, np.all)
+    mean, var, std, cumsum = _methods(np.mean, np.var, np.std, np.cumsum)
+    argmax, argmin, clip, take = _methods(np.argmax, np.argmin, np.clip, np.take)
 
 
 @overload

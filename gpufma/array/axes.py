@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -28,6 +29,12 @@ class Pairing(NamedTuple):
 
     def of_one_term(self) -> Pairing:
         return self._replace(shape=(*self.shape[: self.kept], 1))
+
+
+def hashable(axis: int | Sequence[int] | None) -> int | tuple[int, ...] | None:
+    if axis is None or type(axis) is int:
+        return axis
+    return tuple(map(operator.index, np.atleast_1d(axis)))
 
 
 def aligned(array: Any, places: Places, shape: Shape) -> Any:
@@ -94,6 +101,14 @@ def vecdot(shapes: Sequence[Shape], axis: int, keepdims: bool) -> Pairing:
     )
     at = normalize_axis_index(axis, len(rows) + 1)
     return found._replace(result_shape=(*rows[:at], 1, *rows[at:])) if keepdims else found
+
+
+def in_segments(found: Pairing, count: int) -> Pairing:
+    """With one more kept axis, along which no operand varies."""
+    kept = found.kept
+    places = [tuple(kept + 1 if place == kept else place for place in own) for own in found.places]
+    rows = (*found.shape[:kept], count)
+    return Pairing((*rows, found.length), kept + 1, places, rows)
 
 
 def dot(shapes: Sequence[Shape]) -> Pairing:

@@ -23,8 +23,9 @@ from gpufma.core.binary import Bits
 from gpufma.core.caching import SizedCache
 from gpufma.core.types import Type, as_bits
 from gpufma.ir.feeds import Traced
-from gpufma.ir.jobs import Job, Map
+from gpufma.ir.jobs import Job, Map, Sum
 from gpufma.ir.pairs import Pair
+from gpufma.ir.partials import Partial
 from gpufma.ir.trees import in_order_of, rebuild
 from gpufma.placement import routing
 from gpufma.placement.device import HOST, Device, share_memory, wgpu_backend
@@ -62,6 +63,15 @@ def prepare(
     return (device._backend.prepare if device else routing.prepare)(job, operands, results)
 
 
+def partial_sums(device: Device | None, job: Sum, operands: Sequence[View], kept: int) -> Partial:
+    """As `prepare`, for a back end's `partial_sums`."""
+
+    def work(place: Device) -> Partial:
+        return place._backend.partial_sums(job, operands, kept)
+
+    return work(device) if device else routing.routed(job, operands, operands[0].shape[:kept], work)
+
+
 def _simplified(array: Bits) -> Bits:
     """Without expanded axes, and 0-d if one element is left."""
     array = blocks.unexpanded(array)
@@ -72,8 +82,8 @@ def _blank(element: Type, empty: object) -> Bits:
     return np.zeros(1, element.bits)
 
 
-class _Call:
-    """A traced program, prepared for all operands and targets of one signature."""
+class Supply:
+    """Makes a traced program's inputs, for all operands and targets of one signature."""
 
     def __init__(
         self, traced: Traced, operands: Operands, targets: Sequence[Target], named: Device | None
@@ -85,9 +95,6 @@ class _Call:
         written = [target for target in targets if isinstance(target, Handle)]
         self.device = home_of(operands.arrays, written, named)
         self._array_class = next(map(type, (*operands.arrays, *written)), None)
-        self.is_single = isinstance(traced.result, Type)
-        self._is_empty = not math.prod(self.shape)
-        self._run: Run | None = None
         self._feed = feeding.feeder(traced)
         # Each is applied to the input at its position.
         self._adapters: list[tuple[int, Callable[..., View]]] = []
@@ -98,6 +105,24 @@ class _Call:
                 self._adapters.append((k, reader(x, self.device or HOST)))
             elif k not in program.tables and x.ndim and (x.size == 1 or 0 in x.strides):
                 self._adapters.append((k, _simplified))
+
+    def inputs(self, values: Values) -> Inputs:
+        inputs = self._feed(values)
+        for k, adapt in self._adapters:
+            inputs[k] = adapt(inputs[k])
+        return inputs
+
+
+class _Call(Supply):
+    """A traced program as a map."""
+
+    def __init__(
+        self, traced: Traced, operands: Operands, targets: Sequence[Target], named: Device | None
+    ) -> None:
+        super().__init__(traced, operands, targets, named)
+        self.is_single = isinstance(traced.result, Type)
+        self._is_empty = not math.prod(self.shape)
+        self._run: Run | None = None
         self._order: list[int] | None = None
         if self._array_class is None and len(self.shape) > 1:
             self._follow_memory([*self.inputs(operands.values), *cast("list[Bits]", targets)])
@@ -110,12 +135,6 @@ class _Call:
             self.shape = tuple(self.shape[axis] for axis in order)
             moved = set(range(len(self._program.inputs))) - self._program.tables
             self._adapters += [(k, partial(blocks.transposed, order=order)) for k in moved]
-
-    def inputs(self, values: Values) -> Inputs:
-        inputs = self._feed(values)
-        for k, adapt in self._adapters:
-            inputs[k] = adapt(inputs[k])
-        return inputs
 
     def _launch(self, inputs: Inputs, outputs: Sequence[View]) -> None:
         if not self._is_empty:
@@ -166,7 +185,7 @@ def run(traced: Traced, operands: Operands, out: object, spec: DeviceSpec) -> ob
     if operands.lazy:
         return plugins.LAZY_ARRAYS.loaded.elementwise(traced, operands, out, spec)
     named, result = None if spec is None else get_device(spec), traced.result
-    key: object = traced, named or bool(operands.arrays) or routing.setting(), *operands.signature
+    key: object = traced, default_key(named, operands), *operands.signature
     if out is None:
         call = _calls.get(key) or _prepared(key, traced, operands, (), named)
         results = call.results(operands.values)
@@ -195,6 +214,11 @@ def run(traced: Traced, operands: Operands, out: object, spec: DeviceSpec) -> ob
     return (
         targets[0] if single else out if isinstance(out, Pair) else rebuild(result, iter(targets))
     )
+
+
+def default_key(named: object, operands: Operands) -> object:
+    """What the choice of a device depends on."""
+    return named or bool(operands.arrays) or routing.setting()
 
 
 def source(traced: Traced, operands: Operands, spec: DeviceSpec) -> str:

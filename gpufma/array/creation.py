@@ -10,11 +10,10 @@ import numpy as np
 from gpufma.array import casting, storing
 from gpufma.array.array import Array, asarray, empty, full
 from gpufma.array.hints import DTypeLike, Operand, ShapeLike
-from gpufma.array.operands import is_lazy, python_number, to_numpy
+from gpufma.array.operands import as_array, is_lazy, python_number
 from gpufma.array.operations import fma
 from gpufma.core.scalars import Number
 from gpufma.core.types import IntegerType, type_of
-from gpufma.ir.pairs import Pair
 from gpufma.ir.trees import leaves
 from gpufma.placement.selection import DeviceSpec
 
@@ -30,7 +29,7 @@ def full_like(
     x: Operand, /, fill_value: Operand, dtype: DTypeLike | None = None, *, device: DeviceSpec = None
 ) -> Any:
     """An Array of `fill_value`, with the shape of `x`, and by default its type and its device."""
-    like: Any = x if isinstance(x, Array | Pair) or is_lazy(x) else to_numpy(x)
+    like = as_array(x)
     dtype, first = like.dtype if dtype is None else dtype, leaves(like)[0]
     if is_lazy(like):
         value = casting.astype(fill_value, dtype, device="host")

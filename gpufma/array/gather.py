@@ -14,7 +14,7 @@ from gpufma.array.call import home_of
 from gpufma.array.handle import Handle
 from gpufma.array.hints import Operand, of_two_arrays
 from gpufma.array.kernel import BuiltIn
-from gpufma.array.operands import is_lazy, to_numpy, unrounded
+from gpufma.array.operands import as_array, is_lazy, unrounded
 from gpufma.array.operations import clip, where
 from gpufma.array.ramps import ramp
 from gpufma.backends.memory import ALIGNMENT
@@ -222,7 +222,7 @@ def take(
         return x._from_words(
             *(take(word, indices, axis, mode=mode, device=device) for word in (x.hi, x.lo))
         )
-    array: Any = x if isinstance(x, Handle) or is_lazy(x) else to_numpy(x)
+    array = as_array(x)
     array, index = array.reshape(-1) if axis is None else array, as_integers(indices, "indices")
     axis = normalize_axis_index(axis or 0, array.ndim)
     if is_lazy(array):

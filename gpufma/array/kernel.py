@@ -9,16 +9,20 @@ import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias, overload
 
-from gpufma.array import call, labels
+from gpufma.array import call, fused, labels
+from gpufma.array.axes import hashable
+from gpufma.array.fused import Options
+from gpufma.array.hints import Axes, DTypeLike, RoundingName
 from gpufma.array.operands import Operands
 from gpufma.array.snapshots import Snapshot, Wrapper
 from gpufma.core.caching import SizedCache
+from gpufma.core.rounding import parse_rounding
 from gpufma.ir.feeds import Traced
 from gpufma.ir.literals import Literals
 from gpufma.ir.pairs import Pair
 from gpufma.ir.tables import Table
 from gpufma.ir.tracing import trace_function
-from gpufma.ir.values import current
+from gpufma.ir.values import current, no_reductions
 from gpufma.placement.selection import DeviceSpec
 
 _TRACE_BYTES = 1 << 22
@@ -151,6 +155,52 @@ class Kernel(Wrapper):
             values[k : k + 2] = [pair(*values[k : k + 2])]
         args, named = joined(dict(zip(places or range(len(values)), values)) | fixed)
         return self.function(*args, **named)
+
+    def _reduced(
+        self, args: Sequence[object], named: dict[str, object], device: DeviceSpec, options: Options
+    ) -> Any:
+        if current.trace is not None:
+            raise no_reductions("sum" if options.how == "add" else options.how)
+        return fused.reduced(*self._traced(args, named), device, options)
+
+    def sum(
+        self,
+        /,
+        *args: object,
+        axis: Axes = None,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        rounding: RoundingName = "nearest_even",
+        device: DeviceSpec = None,
+        **named: object,
+    ) -> Any:
+        """`gpufma.sum` of each of the kernel's results, with no array of them all in memory."""
+        options = Options("add", hashable(axis), keepdims, dtype, parse_rounding(rounding))
+        return self._reduced(args, named, device, options)
+
+    def max(
+        self,
+        /,
+        *args: object,
+        axis: Axes = None,
+        keepdims: bool = False,
+        device: DeviceSpec = None,
+        **named: object,
+    ) -> Any:
+        """As `sum`, for `gpufma.max`."""
+        return self._reduced(args, named, device, Options("max", hashable(axis), keepdims))
+
+    def min(
+        self,
+        /,
+        *args: object,
+        axis: Axes = None,
+        keepdims: bool = False,
+        device: DeviceSpec = None,
+        **named: object,
+    ) -> Any:
+        """As `sum`, for `gpufma.min`."""
+        return self._reduced(args, named, device, Options("min", hashable(axis), keepdims))
 
     def wgsl(self, /, *args: object, device: DeviceSpec = None, **named: object) -> str:
         """The shader that these arguments get on `device`; for the host, the emulated one."""

@@ -135,6 +135,11 @@ def to_numpy(value: object) -> Bits:
     return bits.view(np.float64).reshape(array.shape)
 
 
+def as_array(value: object) -> Any:
+    """An Array, a double word or a Dask array as it is, and anything else as NumPy's."""
+    return value if isinstance(value, Handle | Pair) or is_lazy(value) else to_numpy(value)
+
+
 def from_host(value: object) -> tuple[Bits, Type]:
     """Anything that NumPy can read; a Python number becomes float64."""
     if isinstance(value, Number) and type(value) in NUMBER_TYPES:

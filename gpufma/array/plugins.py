@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
+
+from gpufma.core.plugins import Plugin
 
 if TYPE_CHECKING:
+    from gpufma.algorithms.statistics.moments import Rows, Statistic
     from gpufma.array.axes import Pairing
+    from gpufma.array.fused import Options
     from gpufma.array.hints import NDArray
     from gpufma.array.operands import Operands
     from gpufma.array.reducing import Word
     from gpufma.ir.feeds import Traced
-    from gpufma.ir.jobs import Reduction
+    from gpufma.ir.jobs import Binned, Reduction, Scan
     from gpufma.placement.selection import DeviceSpec
-
-Interface = TypeVar("Interface")
 
 
 class LazyArrays(Protocol):
@@ -38,6 +39,16 @@ class LazyArrays(Protocol):
         spec: DeviceSpec,
     ) -> object: ...
 
+    def reduced_terms(self, terms: object, options: Options, spec: DeviceSpec) -> object: ...
+
+    def scan(self, job: Scan, x: object, axis: int, spec: DeviceSpec) -> object: ...
+
+    def bins(
+        self, job: Binned, operands: Sequence[object], minlength: int, spec: DeviceSpec
+    ) -> object: ...
+
+    def statistic(self, statistic: Statistic, rows: Rows) -> object: ...
+
 
 class Exchange(Protocol):
     def is_offered(self, value: object) -> bool: ...
@@ -45,14 +56,6 @@ class Exchange(Protocol):
     def receive(self, tensor: object) -> NDArray: ...
 
     def send(self, array: NDArray, **options: object) -> object: ...
-
-
-class Plugin(Generic[Interface]):
-    load: Callable[[], Interface]
-
-    @cached_property
-    def loaded(self) -> Interface:
-        return self.load()
 
 
 LAZY_ARRAYS = Plugin[LazyArrays]()

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpufma.array import call, feeding, labels, operations, plugins
+from gpufma.array import axes, call, feeding, labels, operations, plugins
 from gpufma.array.axes import Pairing, Places, aligned
 from gpufma.array.feeding import Inputs, Values
+from gpufma.array.fused import sum_type
 from gpufma.array.handle import Handle
+from gpufma.array.hints import Axes
 from gpufma.array.operands import Operands
 from gpufma.backends.memory import View
 from gpufma.backends.protocol import Run
@@ -21,13 +23,14 @@ from gpufma.core import blocks
 from gpufma.core.caching import SizedCache
 from gpufma.core.rounding import Rounding
 from gpufma.core.scalars import Use
-from gpufma.core.types import Format, Type, promote, require_format
+from gpufma.core.types import FLOAT64, INT64, MASK, Format, Type, promote, require_format
 from gpufma.ir.feeds import FromArray, FromLiteral, FromScalar
-from gpufma.ir.jobs import Contraction, Reduction, Sum
-from gpufma.ir.pairs import DTypeLike, Pair, PairType, element_type
+from gpufma.ir.jobs import Aggregate, Contraction, How, Reduction, Sum
+from gpufma.ir.pairs import DTypeLike, Pair, PairType
+from gpufma.ir.partials import Partial
 from gpufma.ir.program import identity
+from gpufma.ir.tracing import trace_function
 from gpufma.ir.values import current, no_reductions
-from gpufma.placement import routing
 from gpufma.placement.device import HOST, Device
 from gpufma.placement.selection import DeviceSpec, get_device
 
@@ -86,10 +89,10 @@ class Launch:
         self._array_class = next(map(type, arrays), None)
         named = request.spec if isinstance(request.spec, Device) else None
         self._device = call.home_of(arrays, [], named)
-        self._adapters: list[tuple[int, Callable[..., View]]] = []
+        self._adapters: list[tuple[int, Callable[..., View]]] | None = None
         self._run: Run | None = None
 
-    def _prepare(self, views: Inputs) -> None:
+    def _adapters_for(self, views: Inputs) -> list[tuple[int, Callable[..., View]]]:
         adapters: list[tuple[int, Callable[..., View]]] = []
         for k, (x, word) in enumerate(zip(views, self._words)):
             shape = self._found.shape if k < self._job.varying else self._rows
@@ -97,7 +100,24 @@ class Launch:
                 adapters.append((k, call.reader(x, self._device or HOST)))
             if x.shape != shape or word.places != tuple(range(len(shape))):
                 adapters.append((k, partial(aligned, places=word.places, shape=shape)))
-        self._adapters = adapters
+        return adapters
+
+    def _aligned(self, views: Inputs) -> Inputs:
+        if self._adapters is None:
+            self._adapters = self._adapters_for(views)
+        for k, adapt in self._adapters:
+            views[k] = adapt(views[k])
+        return views
+
+    def _execute(self, views: Inputs, output: View, values: Values) -> None:
+        self._run = self._run or call.prepare(self._device, self._job, views, [output])
+        self._run(views, [output])
+
+    def partial_sums(self, values: Values) -> Partial:
+        """Of a sum, without their rounding. There is at least one."""
+        assert isinstance(self._job, Sum)
+        views = self._aligned([get(values) for get in self._getters])
+        return call.partial_sums(self._device, self._job, views, self._found.kept)
 
     def __call__(self, values: Values) -> object:
         job, shape, device = self._job, self._found.result_shape, self._device
@@ -106,22 +126,17 @@ class Launch:
             return plugins.LAZY_ARRAYS.loaded.reduction(
                 job, self._words, views, self._found, self._spec
             )
-        if self._run is None:
-            self._prepare(views)
-        for k, adapt in self._adapters:
-            views[k] = adapt(views[k])
         element, home = job.result, device if device and self._array_class else HOST
         output = home._backend.empty(self._rows, element)
         if output.size:
-            self._run = self._run or call.prepare(device, job, views, [output])
-            self._run(views, [output])
+            self._execute(self._aligned(views), output, values)
         if self._array_class or not isinstance(output, np.ndarray):
             result = (self._array_class or Handle)(output, element, home)
             return result if shape == self._rows else result.reshape(shape)
         return output.reshape(shape).view(element.dtype)[()]
 
 
-def _addend_places(shape: blocks.Shape, found: Pairing) -> Places:
+def addend_places(shape: blocks.Shape, found: Pairing) -> Places:
     if not blocks.broadcasts_to(shape, found.result_shape):
         raise ValueError(
             f"add has shape {shape}, which does not broadcast to shape {found.result_shape}"
@@ -145,38 +160,38 @@ def _is_contraction(factors: Sequence[Argument], found: Pairing) -> bool:
 
 
 def exact_sum(
-    request: Request, found: Pairing, dtype: DTypeLike | None, mode: Rounding
+    request: Request,
+    found: Pairing,
+    dtype: DTypeLike | None,
+    mode: Rounding,
+    launcher: type[Launch] = Launch,
 ) -> tuple[Prepared, Sequence[Places]]:
     """Of the products of those arguments that `found` pairs, and of any addend after them."""
     given, count = request.arguments, len(found.places)
-    places = [*found.places, *(_addend_places(add.shape, found) for add in given[count:])]
+    places = [*found.places, *(addend_places(add.shape, found) for add in given[count:])]
     common = promote(require_format(element) for argument in given for element in argument.types)
     own = next((PairType(argument.pair, common) for argument in given if argument.pair), common)
-    target = own if dtype is None else element_type(dtype, common)
-    pair = target.pair if isinstance(target, PairType) else None
-    fmt = target.word if isinstance(target, PairType) else require_format(target)
-    if pair and mode != Rounding.NEAREST_EVEN:
-        raise ValueError("a DoubleWord result has no directed rounding; pass a plain dtype")
+    fmt, pair = sum_type(own, dtype, mode)
     weak, uses = promote([common, fmt]), [Use.NEAREST, Use.RESIDUAL] if pair else [Use.under(mode)]
     words = [argument.words(own, weak, uses) for argument, own in zip(given, places)]
 
     def launch(addends: list[Word]) -> Launch:
-        factors, axes = words[:count], found
+        factors, own_axes = words[:count], found
         if not found.length:  # the addends alone, or +0
-            factors, addends, axes = [addends or [constant(fmt, 0)]], [], found.of_one_term()
+            factors, addends, own_axes = [addends or [constant(fmt, 0)]], [], found.of_one_term()
         positions = itertools.count()
         terms = itertools.product(*[[next(positions) for _ in factor] for factor in factors])
         varying = [word for factor in factors for word in factor]
         kind = Contraction if found.length and _is_contraction(given[:count], found) else Sum
         formats = tuple(require_format(word.type) for word in addends)
         job = kind(identity(*(word.type for word in varying)), tuple(terms), formats, fmt, mode)
-        return Launch(job, [*varying, *addends], axes, request)
+        return (launcher if found.length else Launch)(job, [*varying, *addends], own_axes, request)
 
     addends = [word for add in words[count:] for word in add]
     high = launch(addends)
     if pair is None:
         return high, places
-    rest = launch([*addends, Word(FromArray(-1), fmt, _addend_places(found.result_shape, found))])
+    rest = launch([*addends, Word(FromArray(-1), fmt, addend_places(found.result_shape, found))])
     return partial(_in_two_words, pair, high, rest, request.spec), places
 
 
@@ -223,7 +238,7 @@ def run(
         raise no_reductions(name)
     operands = Operands(given)
     spec = spec if spec is None or operands.lazy else get_device(spec)
-    key = name, options, spec or bool(operands.arrays) or routing.setting(), *operands.signature
+    key = name, options, call.default_key(spec, operands), *operands.signature
     known = None if operands.lazy else _reductions.get(key)
     if known is None:
         arguments = _arguments(
@@ -234,5 +249,48 @@ def run(
         if not operands.lazy:
             _reductions.put(key, known, _REDUCTION_BYTES)
     if operands.labels:
-        labels.require_alike((axes, known[1][k]) for k, axes in operands.labels.items())
+        labels.require_alike((own, known[1][k]) for k, own in operands.labels.items())
     return known[0](operands.values)
+
+
+def over_axes(request: Request, axis: Axes, keepdims: bool) -> Pairing:
+    """Of the first argument."""
+    shape, first = request.arguments[0].shape, request.operands.values[0]
+    strides = getattr(first._data if isinstance(first, Handle) else first, "strides", None)
+    order = range(len(shape)) if strides is None else blocks.memory_order(strides)
+    return axes.over_axes(shape, axis, keepdims, order)
+
+
+def aggregated(
+    request: Request, found: Pairing, job: Aggregate, if_empty: int
+) -> tuple[Prepared, Sequence[Places]]:
+    """Of one argument. Where it has no elements, the bits `if_empty` stand for them."""
+    (word,) = request.arguments[0].words(found.places[0], FLOAT64, [Use.NEAREST])
+    if not found.length:
+        word, found = constant(word.type, if_empty), found.of_one_term()
+    return Launch(job, [word], found, request), found.places
+
+
+def _prepare_aggregate(
+    request: Request, how: How, axis: Axes, keepdims: bool
+) -> tuple[Prepared, Sequence[Places]]:
+    (argument,), name, found = request.arguments, request.name, over_axes(request, axis, keepdims)
+    if argument.pair:
+        raise TypeError(
+            f"gpufma.{name} takes plain floats; for a DoubleWord, pass x.hi or x.astype(np.float64)"
+        )
+    element = (*argument.types, FLOAT64)[0]
+    if name != how:  # it asks which elements are not zero
+        result = INT64 if how == "add" else MASK
+        program = trace_function(lambda x: x.astype(bool).astype(result.dtype), [element]).program
+    elif found.length or 0 in found.result_shape:
+        program = identity(element)
+    else:
+        raise ValueError(f"the {name} of no elements is not defined")
+    return aggregated(request, found, Aggregate(program, how), how == "min")
+
+
+def aggregate(
+    name: str, x: object, spec: DeviceSpec, how: How, axis: Axes = None, keepdims: bool = False
+) -> Any:
+    return run(name, _prepare_aggregate, [x], spec, how, axes.hashable(axis), keepdims)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -13,14 +13,15 @@ from gpufma.backends.reference import evaluator
 from gpufma.backends.reference.backend import REFERENCE
 from gpufma.core import cases
 from gpufma.core.binary import Bits
+from gpufma.core.blocks import Shape
 from gpufma.core.types import INDEX, LENGTH, MASK, Format, Type
-from gpufma.ir.jobs import Extreme, Reduction, Sum
+from gpufma.ir.jobs import Aggregate, Binned, Reduction, Scan, Segmented, Sum
 from gpufma.ir.program import Program
 
 ORDINARY, HARD = 544, 128  # cases of a map, in this order
 ROWS = 4 * cases.SUM_FAMILY
 # No packet or vector divides these lengths of rows.
-_SHORT_SUM, _SHORT_EXTREME = 7, 35
+_SHORT_SUM, _SHORT_AGGREGATE = 7, 35
 
 _sums = lru_cache(maxsize=64)(cases.sums)
 
@@ -86,10 +87,10 @@ def map_trials(
 
 
 def _hard_rows(element: Type, length: int, seed: int = 0) -> Bits:
-    """A new array of `ROWS` rows: floats that are hard to sum, or else zeros and ones."""
+    """A new array of `ROWS` rows. Floats are hard to sum."""
     if isinstance(element, Format):
         return _sums(element, length, seed).copy()
-    return np.random.default_rng(seed).integers(0, 2, (ROWS, length)).astype(element.bits)
+    return element.hard_cases(ROWS * length, seed)[0].reshape(ROWS, length)
 
 
 def _rows_of_sum(job: Sum) -> list[Bits]:
@@ -102,22 +103,75 @@ def _rows_of_sum(job: Sum) -> list[Bits]:
     return [x if k < job.varying else x[:, 0] for k, x in enumerate(operands)]
 
 
-def _rows_of_extreme(job: Extreme) -> list[Bits]:
-    (element,) = job.operands
-    masks = np.eye(ROWS, _SHORT_EXTREME, dtype=bool) == job.greatest  # one element decides, or none
-    if not isinstance(element, Format):
-        return [masks]
-    rows = _hard_rows(element, _SHORT_EXTREME)
-    rows[::3] |= element.sign
-    rows[1::3] &= element.magnitude
-    return [np.where(masks, rows | 1, rows & element.sign) if job.result is MASK else rows]
+def _rows_of_aggregate(job: Aggregate, k: int, element: Type) -> Bits:
+    masks = np.eye(ROWS, _SHORT_AGGREGATE, k, bool) == (job.how == "max")  # one decides, or none
+    if element is MASK:
+        return masks
+    rows, sign = _hard_rows(element, _SHORT_AGGREGATE, k), 1 << 8 * element.itemsize - 1
+    rows[::3] |= sign
+    rows[1::3] &= sign - 1
+    zeros = rows & sign * isinstance(element, Format)
+    return np.where(masks, rows | 1, zeros) if job.result is MASK else rows
 
 
 def reduction_trials(job: Reduction, length: int) -> list[list[Bits]]:
     """The operands of `ROWS` short rows, and of eight of those, repeated to exceed `length`."""
-    short = _rows_of_sum(job) if isinstance(job, Sum) else _rows_of_extreme(job)
+    if isinstance(job, Sum):
+        short = _rows_of_sum(job)
+    else:
+        short = [_rows_of_aggregate(job, *each) for each in enumerate(job.operands)]
     repeats = length // short[0].shape[1] + 1
     return [short, [np.tile(x[:: ROWS // 8], repeats if x.ndim > 1 else 1) for x in short]]
+
+
+def _of_scan(job: Scan, length: int) -> list[tuple[list[Bits], Shape]]:
+    (short,), (long,) = reduction_trials(job.total, length)
+    laid_out = [short[..., np.newaxis], short.T[np.newaxis], long[::3, :, np.newaxis]]
+    return [([np.ascontiguousarray(x)], x.shape) for x in laid_out]
+
+
+def _of_segments(job: Segmented, length: int) -> list[tuple[list[Bits], Shape]]:
+    """Short rows end to end, with empty segments among them; and long rows, cut unevenly."""
+    found: list[tuple[list[Bits], Shape]] = []
+    for operands in reduction_trials(job.total, 3 * length):
+        rows, size = operands[0].shape
+        ends = np.arange(rows + 1) * size
+        is_short = size == _SHORT_SUM
+        offsets = (
+            np.sort([*ends, *ends[::9]]) if is_short else np.array([2, 5, length + 9, size - 1])
+        )
+        shape = (1 if is_short else 2, len(offsets) - 1)
+        varying = [
+            x.reshape(1, -1) if is_short else x[1:6:4] for x in operands[: job.total.varying]
+        ]
+        addends = [np.resize(x, shape) for x in operands[job.total.varying :]]
+        found.append(([*varying, *addends, offsets.astype(job.offsets.bits)], shape))
+    return found
+
+
+def _of_bins(job: Binned) -> list[tuple[list[Bits], Shape]]:
+    """Every second group is empty."""
+    order = np.random.default_rng(0).permutation(ROWS * _SHORT_SUM)
+    weights = [x.ravel()[order] for x in (_rows_of_sum(job.total) if job.total else ())]
+    return [([*weights, (order // _SHORT_SUM * 2).astype(job.keys.bits)], (2 * ROWS,))]
+
+
+def group_fault(
+    job: Scan | Segmented | Binned, length: int, compute: Callable[[list[Bits], Bits], None]
+) -> str | None:
+    """What `compute` gets wrong, if anything. It fills a result, also from rows above `length`."""
+    if isinstance(job, Binned):
+        trials = _of_bins(job)
+    else:
+        trials = _of_scan(job, length) if isinstance(job, Scan) else _of_segments(job, length)
+    for operands, shape in trials:
+        expected = np.empty(shape, job.result.bits)
+        run(REFERENCE, job, operands, [expected])
+        actual = ~expected
+        compute(operands, actual)
+        if fault := difference(actual.ravel(), expected.ravel()):
+            return fault
+    return None
 
 
 def reduced(job: Reduction, operands: Sequence[Bits]) -> Bits:

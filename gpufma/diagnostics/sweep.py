@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpufma.array import operations, reductions
+from gpufma.algorithms import statistics
+from gpufma.array import operations, positions, reductions
 from gpufma.array.casting import astype
 from gpufma.array.elementwise import kernel_of
 from gpufma.array.hints import NDArray
@@ -28,6 +29,7 @@ from gpufma.ops import OPERATIONS
 from gpufma.ops.arithmetic import ADD, CONVERT, FMA
 from gpufma.ops.integers import VIEW
 from gpufma.ops.record import Operation
+from gpufma.ops.selection import CLIP
 from gpufma.placement.device import Device, on_host, wgpu_backend
 from gpufma.placement.selection import get_device
 
@@ -89,12 +91,22 @@ def _of_operations(device: Device, element: Type) -> Iterator[Check]:
 
 def checks(device: Device, fmt: Type) -> Iterator[Check]:
     yield from _of_operations(device, fmt)
+    each, whole = partial(Check, device=device), partial(Check, device=device, elementwise=False)
+    for name in ("sum", "max", "min", "any", "all", "count_nonzero"):
+        yield each(name, partial(workloads.by_rows, getattr(reductions, name)), CLIP)
+    for name in ("argmax", "argmin"):
+        yield each(name, partial(workloads.by_rows, getattr(positions, name)), CLIP)
+    for name in ("mean", "var", "std", "norm"):
+        yield whole(name, partial(workloads.statistic, getattr(statistics, name)), ADD)
+    yield whole("cumsum", workloads.prefixes, CONVERT)
+    yield whole("segments", workloads.in_segments, CONVERT)
+    yield whole("bincount", workloads.in_bins, CONVERT)
+    yield whole("take", workloads.gathered, CONVERT)
+    yield whole("until", workloads.early_exit, ADD)
+    yield whole("fused", workloads.fused, ADD)
     if not isinstance(fmt, Format):
         return
-    each, whole = partial(Check, device=device), partial(Check, device=device, elementwise=False)
     yield each("polyval", workloads.polynomial, CONVERT)
-    for name in ("sum", "max", "min", "any", "all"):
-        yield each(name, partial(workloads.by_rows, getattr(reductions, name)), FMA)
     yield each("vecdot", workloads.fma_as_dot, FMA)
     yield each("sum below a power of two", workloads.below_powers_of_two, ADD)
     yield whole("long sum", workloads.long_sum, CONVERT)

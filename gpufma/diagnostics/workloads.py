@@ -11,6 +11,8 @@ import numpy as np
 from gpufma.algorithms.polynomial import polyval
 from gpufma.array import operations, reductions
 from gpufma.array.array import asarray
+from gpufma.array.gather import take
+from gpufma.array.grouping import bincount, cumsum
 from gpufma.array.hints import NDArray
 from gpufma.array.kernel import Kernel
 from gpufma.core import cases
@@ -80,3 +82,57 @@ def long_kernel(a: NDArray, b: NDArray, device: Device) -> object:
 
 def long_loop(a: NDArray, b: NDArray, device: Device) -> object:
     return _long_loop(a[:_FEW], b[:_FEW], device=device)
+
+
+def _keys(a: NDArray, groups: int) -> NDArray:
+    return (a.view(f"u{a.itemsize}") % groups).astype(np.int32)
+
+
+def _cancelling(a: NDArray) -> NDArray:
+    """Few of the cases, finite, each of which a later one takes away again."""
+    terms = a[operations.isfinite(a, device=HOST)][: 32 * _FEW]
+    return np.stack([terms, operations.negative(np.roll(terms, 3), device=HOST)], 1).ravel()
+
+
+def prefixes(a: NDArray, device: Device) -> object:
+    return cumsum(_cancelling(a), device=device)
+
+
+def in_segments(a: NDArray, device: Device) -> object:
+    terms = _cancelling(a)
+    offsets = np.minimum(np.arange(_FEW) ** 3 // 50, len(terms))
+    return reductions.sum(terms, segments=offsets, device=device)
+
+
+def in_bins(a: NDArray, device: Device) -> object:
+    keys = _keys(a, len(a) // 4 + 1)
+    return bincount(keys, device=device), bincount(
+        keys, a.astype("f8") if a.dtype.kind in "iu" else a, device=device
+    )
+
+
+def gathered(a: NDArray, device: Device) -> object:
+    return take(a, _keys(a, len(a)) - len(a) // 2, device=device)
+
+
+_searching = Kernel(
+    lambda x, y: loop(y.shape[0], lambda i, j: j + 1, np.int32(0), until=lambda j: y[j] > x),
+    tables="y",
+)
+
+
+def early_exit(a: NDArray, b: NDArray, device: Device) -> object:
+    return _searching(a[:_FEW], b[: 32 * _FEW], device=device)
+
+
+_difference = Kernel(lambda a, b: a - b)
+
+
+def fused(a: NDArray, b: NDArray, device: Device) -> object:
+    operands = a[:_FEW, np.newaxis], b[:7]
+    return [each(*operands, axis=1, device=device) for each in (_difference.sum, _difference.max)]
+
+
+def statistic(function: Callable[..., object], a: NDArray, b: NDArray, device: Device) -> object:
+    """Of few rows, since hard cases are finished one by one."""
+    return by_rows(function, a[: 4 * _FEW], b[: 4 * _FEW], device=device)

@@ -7,11 +7,14 @@ reduces. They are not empty, and have one shape.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
+from gpufma.core.blocks import Shape
 from gpufma.core.rounding import Rounding
-from gpufma.core.types import Format, Type, require_format
+from gpufma.core.types import INT64, Format, IntegerType, Type, require_format
 from gpufma.ir.program import Program, identity
+
+How: TypeAlias = Literal["max", "min", "add"]
 
 
 @dataclass(frozen=True)
@@ -68,17 +71,19 @@ class Contraction(Sum):
 
 
 @dataclass(frozen=True)
-class Extreme:
-    """The greatest or least of the program's one output, or NaN if there is one; of masks, any or
-    all. The program has one input, and no loop.
+class Aggregate:
+    """Combines the program's one output in a way that never rounds. The program has no loop.
+
+    "max" and "min" give NaN if there is one, and of masks they are any and all. "add" is for
+    integers, and wraps. On an adapter, the program has one input.
     """
 
     program: Program
-    greatest: bool
+    how: How
 
     @property
     def varying(self) -> int:
-        return 1
+        return len(self.program.inputs)
 
     @property
     def operands(self) -> tuple[Type, ...]:
@@ -88,10 +93,81 @@ class Extreme:
     def result(self) -> Type:
         return self.program.output_types[0]
 
-    def of_results(self) -> Extreme:
+    def of_results(self) -> Aggregate:
         """The job that combines partial results."""
-        return Extreme(identity(self.result), self.greatest)
+        return Aggregate(identity(self.result), self.how)
 
 
-Reduction: TypeAlias = Sum | Extreme
-Job: TypeAlias = Map | Reduction
+Reduction: TypeAlias = Sum | Aggregate
+
+
+@dataclass(frozen=True)
+class Fused:
+    """Reductions of a program's outputs, of which only a tile at a time is ever stored.
+
+    The program's operands broadcast to `shape`, whose first axes are those of the results. Each
+    part gives one result. In turn, they take the program's outputs, and the addends that follow its
+    operands.
+    """
+
+    program: Program
+    parts: tuple[Reduction, ...]
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class _OfTerms:
+    """Adds up many sets of the terms of `total`. The sum of no terms is +0."""
+
+    total: Reduction
+
+    @property
+    def program(self) -> Program:
+        return self.total.program
+
+    @property
+    def result(self) -> Type:
+        return self.total.result
+
+
+@dataclass(frozen=True)
+class Scan(_OfTerms):
+    """Every prefix along the middle one of three axes. The operand has the result's shape.
+
+    The total has one operand and no addend, and the result is contiguous.
+    """
+
+
+@dataclass(frozen=True)
+class Segmented(_OfTerms):
+    """The totals of runs along the last of two axes, which is not empty.
+
+    The last operand is a vector of integer offsets, which do not decrease and lie within that axis.
+    The result and the addends have one column for each two neighbouring offsets.
+    """
+
+    total: Sum
+    offsets: IntegerType = INT64
+
+
+@dataclass(frozen=True)
+class Binned:
+    """For each place in the result, the sum of the weights whose key is that place.
+
+    The operands are vectors, and not empty: the weights, then the keys, which are in range. With no
+    `total` there are no weights, and the keys are counted, in int64.
+    """
+
+    keys: IntegerType
+    total: Sum | None
+
+    @property
+    def program(self) -> Program:
+        return identity(self.keys)
+
+    @property
+    def result(self) -> Type:
+        return self.total.result if self.total else INT64
+
+
+Job: TypeAlias = Map | Reduction | Fused | Scan | Segmented | Binned

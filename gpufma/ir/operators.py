@@ -8,9 +8,9 @@ from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
+from gpufma.core.plugins import NUMPY_FUNCTIONS
 from gpufma.ops import BY_UFUNC, arithmetic, comparisons, division, integers, logic, signs
 from gpufma.ops.record import Operation
-from gpufma.ops.selection import WHERE
 
 Own = TypeVar("Own", bound="Operators")
 Mutable = TypeVar("Mutable", bound="InPlace")
@@ -135,16 +135,7 @@ class Operators:
         args: Sequence[object],
         options: Mapping[str, object],
     ) -> object:
-        name = function.__name__
-        if name == "where" and len(args) == 3:
-            return self._operate(WHERE, args)
-        if name in ("shape", "ndim", "size") and len(args) == 1 and not options:
-            return getattr(self, name)
-        raise TypeError(
-            f"{function.__module__.replace('numpy', 'np', 1)}.{name} does not take gpufma's "
-            "values; use gpufma's own function if there is one, or download with np.asarray(x) "
-            "outside any kernel"
-        )
+        return NUMPY_FUNCTIONS.loaded.dispatch(function, args, options)
 
 
 class InPlace(Operators):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
@@ -44,6 +45,13 @@ class Partial:
         """Without the digits at either end that are zero in every sum."""
         used = np.flatnonzero(self.digits.any(axis=1)).tolist() or [0]
         return Partial(self.base + used[0], self.digits[used[0] : used[-1] + 1].copy(), self.flags)
+
+    def fractions(self) -> list[Fraction]:
+        """The value of each sum's digits."""
+        unit, totals = Fraction(2) ** (32 * self.base), [0] * len(self.flags)
+        for row in reversed(self.digits.tolist()):
+            totals = [(total << 32) + digit for total, digit in zip(totals, row)]
+        return [total * unit for total in totals]
 
     def widened(self, base: int, top: int) -> Bits:
         digits = np.zeros((top - base, len(self.flags)), np.int64)

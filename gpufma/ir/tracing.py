@@ -169,8 +169,10 @@ class Trace:
     ) -> Any:
         if any(isinstance(candidate, Pair) for candidate in operands):
             return self._of_pairs(op, operands, rounding)
-        is_choice = op is WHERE or op.on_integers in (min, max)
-        if is_choice and self._are_ints(operands[op is WHERE :]):
+        chooses_ints = op is WHERE and all(
+            is_integer(x) and not declared_type(x) for x in operands[1:]
+        )
+        if chooses_ints or (op.on_integers in (min, max) and self._are_ints(operands)):
             return whole_numbers.compute(self, op, operands)
         if op.takes(INT64) and not any(map(is_float, operands)):
             values = list(map(self.settled, operands))

@@ -25,7 +25,7 @@ from gpufma.core import blocks
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
 from gpufma.core.caching import per_program
-from gpufma.ir.jobs import Job, Map
+from gpufma.ir.jobs import Fused, Job, Map, Reduction
 from gpufma.ir.program import Program
 from gpufma.ir.slicing import Nest, loop_counts, nest_of
 from gpufma.placement.device import HOST, Device, all_devices, checked_variant
@@ -67,7 +67,8 @@ def _operations(program: Program) -> Nest:
 
 
 def _steps(job: Job, operands: Sequence[View], results: Shape) -> int:
-    elements = math.prod(results if isinstance(job, Map) else operands[0].shape)
+    shape = job.shape if isinstance(job, Fused) else operands[0].shape if operands else ()
+    elements = math.prod(results if isinstance(job, Map) else shape)
     return elements * (1 + _operations(job.program).total(loop_counts(job.program, operands)))
 
 
@@ -102,7 +103,7 @@ def routed(
     if setting():
         return work(get_device())
     kind: object = job
-    if not isinstance(job, Map):  # its speed depends on how long the sums are, and on repeats
+    if isinstance(job, Reduction):  # its speed depends on how long the sums are, and on repeats
         length = math.prod(operands[0].shape[len(results) :])
         kind = job, length.bit_length(), tuple(stride == 0 for stride in operands[0].strides)
     steps = _steps(job, operands, results)

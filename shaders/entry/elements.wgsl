@@ -66,6 +66,13 @@ struct Params {
 @group(0) @binding(0) var<uniform> params: Params;
 {%- endmacro %}
 
+{% macro storage(bindings, first=1) -%}
+{% for binding in bindings %}
+@group(0) @binding({{ first + loop.index0 }}) var<storage, {{ "read_write" if binding.writable else "read" }}> {{ binding.name }}: array<{{ binding.element }}>;
+{% endfor %}
+{{ status(first + bindings | length) }}
+{%- endmacro %}
+
 {# The status word, which is bound after a shader's own buffers. #}
 {% macro status(binding) -%}
 struct Status {

@@ -12,11 +12,7 @@
 const LANES = {{ lanes }}u;
 
 {{ elements.parameters(parameters) }}
-{% for binding in bindings %}
-@group(0) @binding({{ loop.index }}) var<storage, {{ "read_write" if binding.writable else "read" }}> {{ binding.name }}: array<{{ binding.element }}>;
-{% endfor %}
-
-{{ elements.status(bindings | length + 1) }}
+{{ elements.storage(bindings) }}
 {% for table in inputs if table.access == "table" %}
 
 fn read_{{ table.name }}(index: u32) -> {{ bits_type(table.type) }} {

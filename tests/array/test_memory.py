@@ -9,7 +9,11 @@ import pytest
 import gpufma
 from gpufma import DoubleWord
 from gpufma.array import casting, handle
+from gpufma.backends.llvm.backend import LlvmBackend
 from gpufma.backends.llvm.runtime import threads
+from gpufma.backends.reference import groups
+from gpufma.backends.wgpu import backend
+from gpufma.backends.wgpu.reductions import stages
 from gpufma.backends.wgpu.runtime import staging
 from gpufma.core import caching
 from gpufma.ir.trees import leaves
@@ -56,6 +60,18 @@ CALLS = {
     "dot": lambda x, a, **d: gpufma.dot(x, a, **d),
     "vecdot": lambda x, a, **d: gpufma.vecdot(rows(x), rows(a), axis=0, **d),
     "matmul": lambda x, a, **d: gpufma.matmul(a.reshape(-1, 2), x[:2], **d),
+    "arange": lambda x, a, **d: gpufma.arange(x.size, dtype="f4", **d),
+    "ones": lambda x, a, **d: gpufma.ones(x.shape, **d),
+    "full_like": lambda x, a, **d: gpufma.full_like(a, 2, **d),
+    "broadcast_to": lambda x, a, **d: gpufma.broadcast_to(a, (2, x.size), **d) is None,
+    "stack": lambda x, a, **d: gpufma.stack([x, a], 1, **d),
+    "concatenate": lambda x, a, **d: gpufma.concatenate([x.view("f2"), a], **d),
+    "take": lambda x, a, **d: gpufma.take(a[::-1], a.view("i4"), mode="wrap", **d),
+    "bincount": lambda x, a, **d: gpufma.bincount(np.broadcast_to(np.int32(3), x.shape), **d),
+    "segments": lambda x, a, **d: gpufma.vecdot(x, a, segments=[0, 3, x.size], **d),
+    "fused sum": lambda x, a, **d: twice.sum(a.reshape(-1, 64), axis=1, **d),
+    "norm": lambda x, a, **d: gpufma.linalg.norm(x, **d),
+    "sum where": lambda x, a, **d: gpufma.sum(a, where=x.view("?")[::4], **d),
     "Array": lambda x, a, **d: np.asarray(rows(a).T, "f2"),
     "Array.copy": lambda x, a, **d: a[::-1].copy(),
     "Array.to_device": lambda x, a, **d: (
@@ -87,9 +103,13 @@ def small_chunks(monkeypatch):
     for module, name in [
         (handle, "_BOX"),
         (casting, "BOX"),
+        (groups, "_KEYS"),
     ]:
         monkeypatch.setattr(module, name, N // 8)
     monkeypatch.setattr(staging, "CHUNK_BYTES", N // 2)
+    monkeypatch.setattr(stages.Stages, "tile_terms", lambda self, each: N // 8)
+    for owner, name in (LlvmBackend, "tiling"), (backend, "_TILING"):
+        monkeypatch.setattr(owner, name, getattr(owner, name)._replace(rows_bytes=N, part_bytes=N))
     monkeypatch.setattr(threads, "cores", lambda: 1)
 
 

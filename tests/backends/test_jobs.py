@@ -8,7 +8,7 @@ from support import normal
 import gpufma
 from gpufma.backends import protocol
 from gpufma.core.rounding import Rounding
-from gpufma.ir.jobs import Extreme, Sum
+from gpufma.ir.jobs import Aggregate, Sum
 from gpufma.ir.tracing import trace_function
 from gpufma.testing import assert_same_bits
 
@@ -30,9 +30,9 @@ def test_a_sum_of_computed_factors(device, fmt, length):
     assert_same_bits(reduced(device, job, x, y), oracle.rounded(exact, fmt, "up"))
 
 
-@pytest.mark.parametrize("greatest", [True, False])
-def test_an_extreme_of_computed_values(device, fmt, greatest):
+@pytest.mark.parametrize("how", ["max", "min"])
+def test_an_aggregate_of_computed_values(device, fmt, how):
     x = normal(fmt.dtype, 3, 1001)
-    job = Extreme(trace_function(lambda x: gpufma.sqrt(abs(x)), [fmt]).program, greatest)
+    job = Aggregate(trace_function(lambda x: gpufma.sqrt(abs(x)), [fmt]).program, how)
     roots = oracle.compute("sqrt", np.abs(x))
-    assert_same_bits(reduced(device, job, x), roots.max(1) if greatest else roots.min(1))
+    assert_same_bits(reduced(device, job, x), getattr(roots, how)(1))

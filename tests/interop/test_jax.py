@@ -100,3 +100,19 @@ def test_a_lazily_negated_tensor_keeps_its_sign():
     tensor = Tensor(jnp.ones(1))
     tensor.resolve_neg = lambda: Tensor(-jnp.ones(1))
     assert gpufma.add(tensor, 0) == -1
+
+
+def test_integers_tables_and_early_exits():
+    @gpufma.kernel(tables="y")
+    def climb(x, j, y):
+        return gpufma.loop(9, lambda i, s: s * y[j], x, until=lambda s: s > 20), (j << 1) % 3
+
+    x, j, y = np.float32([1, 30, 2]), np.int32([0, 1, -1]), np.float32([2, 9, 3, 5])
+    wrapped = gpufma.jax.wrap(climb)
+    for call in (wrapped, jax.jit(wrapped), jax.vmap(wrapped, (0, 0, None))):
+        assert_same_bits(tuple(map(np.asarray, call(x, j, y))), climb(x, j, y))
+    assert jax.grad(lambda x: wrapped(x, j, y)[0].sum())(x).tolist() == [32, 1, 25]
+    with pytest.raises(ValueError, match="is a table"):
+        jax.grad(lambda y: wrapped(x, j, y)[0].sum())(y)
+    halves = jax.jit(gpufma.jax.wrap(gpufma.frexp))(x)
+    assert_same_bits(tuple(map(np.asarray, halves)), np.frexp(x))

@@ -2,39 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import cast
 
 import numpy as np
 
-from gpufma.backends import memory
+from gpufma.backends import checking, memory, protocol
+from gpufma.backends.fusing import Fusion, Tiling
 from gpufma.backends.llvm import checks
-from gpufma.backends.llvm.codegen.emitter import Processor
-from gpufma.backends.llvm.codegen.folds import levels_to_hold
+from gpufma.backends.llvm.codegen import digits, groups
+from gpufma.backends.llvm.codegen.emitter import Module, Processor
+from gpufma.backends.llvm.codegen.folding import FoldForm
+from gpufma.backends.llvm.codegen.folds import levels_to_hold, levels_to_round
 from gpufma.backends.llvm.codegen.maps import MapForm
 from gpufma.backends.llvm.codegen.rows import BLOCK
+from gpufma.backends.llvm.codegen.walks import Shared
 from gpufma.backends.llvm.compiler import Compiler
-from gpufma.backends.llvm.runtime import matrices
-from gpufma.backends.llvm.runtime.jit import CannotCompile
+from gpufma.backends.llvm.runtime import matrices, threads
+from gpufma.backends.llvm.runtime.groups import (
+    CompiledBins,
+    CompiledGroups,
+    CompiledScan,
+    CompiledSegments,
+    Helpers,
+)
+from gpufma.backends.llvm.runtime.jit import CannotCompile, Library
 from gpufma.backends.llvm.runtime.mapping import MapRun
 from gpufma.backends.llvm.runtime.reducing import Arrays, RowLayout
 from gpufma.backends.memory import View
 from gpufma.backends.protocol import Run
 from gpufma.backends.reference.backend import ReferenceBackend
 from gpufma.backends.reference.evaluator import HostRun
+from gpufma.backends.reference.rounding import round_partial
 from gpufma.core.binary import Bits
 from gpufma.core.rounding import Rounding
 from gpufma.core.types import FLOAT64
-from gpufma.ir.jobs import Contraction, Job, Map, Reduction, Sum
+from gpufma.ir.jobs import Binned, Contraction, Fused, Job, Map, Reduction, Scan, Segmented, Sum
 from gpufma.ir.partials import Partial
 from gpufma.ir.program import Program, identity
 
 _OF_FLOAT64 = Sum(identity(FLOAT64), ((0,),), (), FLOAT64, Rounding.NEAREST_EVEN)
 
 
+_GROUPS: dict[type, tuple[type[CompiledGroups], Callable[[Module, FoldForm, Shared], None]]] = {
+    Scan: (CompiledScan, groups.write_scan),
+    Segmented: (CompiledSegments, groups.write_segments),
+    Binned: (CompiledBins, groups.write_bins),
+}
+
+
 class LlvmBackend(ReferenceBackend):
     """By default it compiles for the processor that it runs on."""
+
+    tiling = Tiling(1 << 20, 1 << 23, round_partial, threads.for_each)
 
     def __init__(self, processor: Processor | None = None) -> None:
         self.compiler = Compiler(processor)
@@ -99,11 +121,53 @@ class LlvmBackend(ReferenceBackend):
             return False
         return True
 
+    def _prefixes(self, job: Sum) -> Library:
+        """The check of a scan has sums in doubt, and so speaks for this code."""
+        return self.compiler.written(digits.write_prefixes, job)
+
+    def _groups(self, job: Scan | Segmented | Binned) -> CompiledGroups:
+        assert isinstance(job.total, Sum)
+        kind, write = _GROUPS[type(job)]
+        # A long prefix is often far smaller than the errors of one sum.
+        form = FoldForm(job.total, 2 if isinstance(job, Scan) else levels_to_round(job.total))
+        compiler, run = self.compiler, partial(protocol.run, self)
+        helpers = Helpers(
+            compiler.fold_of, compiler.digits, partial(compiler.cached, self._prefixes), run
+        )
+        compiled = kind(form, compiler.written(write, form), helpers)
+        if fault := checking.group_fault(
+            job, BLOCK, lambda operands, result: compiled(operands, [result])
+        ):
+            raise CannotCompile(f"the machine code {fault}")
+        return compiled
+
+    def _fused(self, job: Fused, operands: Sequence[Bits], result: Bits) -> Run:
+        """One result of straight code needs no tile: its fold applies the program."""
+        program, (part, *others) = job.program, job.parts
+        is_straight = (
+            program.inputs and not (program.loops or program.tables) and program.signal is None
+        )
+        if others or not is_straight or not part.program.is_identity:
+            return Fusion(self, job, result.ndim, self.tiling)
+
+        def whole(given: Sequence[Bits]) -> list[Bits]:
+            count = len(program.inputs)
+            return [*(np.broadcast_to(x, job.shape) for x in given[:count]), *given[count:]]
+
+        run = self._reduction(replace(part, program=program), whole(operands), result)
+        return cast(Run, lambda given, results: run(whole(given), results))
+
     def prepare(self, job: Job, operands: Sequence[View], results: Sequence[View]) -> Run:
         inputs, outputs = cast("tuple[list[Bits], list[Bits]]", (operands, results))
         try:
             if isinstance(job, Map):
                 return cast(Run, self._map(job.program, inputs, outputs))
+            if isinstance(job, Fused):
+                return self._fused(job, inputs, outputs[0])
+            if isinstance(job, Scan | Segmented | Binned):
+                if not isinstance(job.total, Sum):  # NumPy's own integers are exact and fast
+                    return super().prepare(job, operands, results)
+                return cast(Run, self.compiler.cached(self._groups, job))
             if (
                 isinstance(job, Contraction)
                 and matrices.pays(job, inputs[0].shape)

@@ -16,10 +16,10 @@ from gpufma.backends.llvm.runtime import jit
 from gpufma.backends.llvm.runtime.jit import CannotCompile, Library
 from gpufma.backends.llvm.runtime.mapping import CompiledMap
 from gpufma.backends.llvm.runtime.reducing import CompiledDigits, CompiledFold
-from gpufma.core.caching import SizedCache
+from gpufma.core.caching import Sized, SizedCache
 from gpufma.ir.jobs import Reduction, Sum
 
-Compiled = TypeVar("Compiled", CompiledMap, CompiledFold, CompiledDigits)
+Compiled = TypeVar("Compiled", bound=Sized)
 Key = TypeVar("Key")
 
 _COMPILED_BYTES = 1 << 26
@@ -43,7 +43,7 @@ class Compiler:
         maps.write_driver(module, walks.write_shared(module))
         return Library(module)
 
-    def _written(self, write: Callable[[Module, Key, walks.Shared], None], job: Key) -> Library:
+    def written(self, write: Callable[[Module, Key, walks.Shared], None], job: Key) -> Library:
         module = Module(self.processor)
         write(
             module,
@@ -52,7 +52,7 @@ class Compiler:
         )
         return Library(module)
 
-    def _cached(self, make: Callable[[Key], Compiled], key: Key) -> Compiled:
+    def cached(self, make: Callable[[Key], Compiled], key: Key) -> Compiled:
         """A failure is kept too, as its message."""
         found = self._known.get((make.__name__, key))
         if found is None:
@@ -76,21 +76,24 @@ class Compiler:
         return compiled
 
     def _fold(self, form: FoldForm) -> CompiledFold:
-        compiled = CompiledFold(self.processor, form, self._written(folding.write_fold, form))
+        compiled = CompiledFold(self.processor, form, self.written(folding.write_fold, form))
         checks.check_fold(form.job, compiled)
         return compiled
 
     def _digits(self, job: Sum) -> CompiledDigits:
-        compiled = CompiledDigits(job, self._written(digits.write_digits, job))
+        compiled = CompiledDigits(job, self.written(digits.write_digits, job))
         checks.check_digits(job, compiled)
         return compiled
 
     def map(self, form: MapForm) -> CompiledMap:
-        return self._cached(self._map, form)
+        return self.cached(self._map, form)
 
     def fold(self, job: Reduction, levels: Callable[[Sum], int] = levels_to_round) -> CompiledFold:
         form = FoldForm(job.plain(), levels(job)) if isinstance(job, Sum) else FoldForm(job)
-        return self._cached(self._fold, form)
+        return self.fold_of(form)
+
+    def fold_of(self, form: FoldForm) -> CompiledFold:
+        return self.cached(self._fold, form)
 
     def digits(self, job: Sum) -> CompiledDigits:
-        return self._cached(self._digits, job.plain())
+        return self.cached(self._digits, job.plain())

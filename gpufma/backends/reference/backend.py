@@ -9,13 +9,15 @@ from typing import cast
 
 import numpy as np
 
+from gpufma.backends.fusing import Fusion, Tiling
 from gpufma.backends.memory import View
 from gpufma.backends.protocol import Run
-from gpufma.backends.reference import evaluator, extremes, summing
+from gpufma.backends.reference import aggregates, evaluator, groups, summing
+from gpufma.backends.reference.rounding import round_partial
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
 from gpufma.core.types import Type
-from gpufma.ir.jobs import Job, Map, Sum
+from gpufma.ir.jobs import Binned, Fused, Job, Map, Scan, Segmented, Sum
 from gpufma.ir.partials import Partial, concatenated
 
 
@@ -24,6 +26,7 @@ class ReferenceBackend:
 
     memory = "host"
     table_bytes = sys.maxsize
+    tiling = Tiling(1 << 22, 1 << 22, round_partial)
 
     def is_usable(self) -> bool:
         return True
@@ -42,7 +45,15 @@ class ReferenceBackend:
             return cast(Run, evaluator.prepare(job.program))
         if isinstance(job, Sum):
             return cast(Run, partial(summing.run, job))
-        return cast(Run, extremes.prepare(job, operands[0], results[0].ndim))
+        if isinstance(job, Fused):
+            return Fusion(self, job, results[0].ndim, self.tiling)
+        if isinstance(job, Scan):
+            return cast(Run, partial(groups.scan, job))
+        if isinstance(job, Segmented):
+            return cast(Run, partial(groups.segmented, job))
+        if isinstance(job, Binned):
+            return cast(Run, partial(groups.binned, job))
+        return cast(Run, aggregates.prepare(job, operands[0], results[0].ndim))
 
     def partial_sums(self, job: Sum, operands: Sequence[View], kept: int) -> Partial:
         boxes = summing.partials(job, cast("Sequence[Bits]", operands), kept)

@@ -18,6 +18,15 @@ from gpufma.ir.partials import Partial, merged
 _MAX_SUMS = 1 << 14
 
 
+def tile_terms(job: Sum, inputs: Sequence[Bits]) -> Partial:
+    """The sums of the rows of a tile of the job's varying operands."""
+    factors, found = list(zip(evaluator.mapped(job.program, inputs), job.factors)), []
+    for k, term in enumerate(job.terms):
+        sums = tile_sum([factors[j] for j in term])
+        found.append(sums.of_low_words() if k and len(term) == 2 else sums)
+    return merged(found)
+
+
 def partials(job: Sum, operands: Sequence[Bits], kept: int) -> Iterator[tuple[Box, Partial]]:
     """The boxes of the result, in C order, each with its sums."""
     rows, reduced = operands[0].shape[:kept], operands[0].shape[kept:]
@@ -32,11 +41,7 @@ def partials(job: Sum, operands: Sequence[Bits], kept: int) -> Iterator[tuple[Bo
         found = [tile_sum([(tile(x, box), fmt)]) for x, fmt in addends]
         for span in blocks.boxes(reduced, MAX_TERMS):
             inputs = [tile(x, box + span) for x in operands[: job.varying]]
-            factors = list(zip(evaluator.mapped(job.program, inputs), job.factors))
-            for k, term in enumerate(job.terms):
-                sums = tile_sum([factors[j] for j in term])
-                found.append(sums.of_low_words() if k and len(term) == 2 else sums)
-            found = [merged(found).carried()]
+            found = [merged([*found, tile_terms(job, inputs)]).carried()]
         yield box, found[0]
 
 

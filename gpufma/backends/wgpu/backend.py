@@ -9,8 +9,10 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import wgpu
 
+from gpufma.backends.fusing import Fusion, Tiling
 from gpufma.backends.memory import ALIGNMENT, Resident, View
 from gpufma.backends.protocol import Run
+from gpufma.backends.reference.rounding import round_partial
 from gpufma.backends.wgpu import compiler, forking, reductions
 from gpufma.backends.wgpu.checks.canaries import Verdict
 from gpufma.backends.wgpu.codegen.costs import needs_slicing
@@ -21,10 +23,12 @@ from gpufma.backends.wgpu.runtime.adapters import Adapter
 from gpufma.backends.wgpu.runtime.context import Context
 from gpufma.core.blocks import Shape
 from gpufma.core.types import Format, Type
-from gpufma.ir.jobs import Job, Map, Sum
+from gpufma.ir.jobs import Fused, Job, Map, Sum
 from gpufma.ir.partials import Partial
 from gpufma.ir.program import Program
 from gpufma.ir.signals import ERRORS, raise_for
+
+_TILING = Tiling(1 << 25, 1 << 25, round_partial)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -127,6 +131,8 @@ class WgpuBackend:
 
     @exclusive
     def prepare(self, job: Job, operands: Sequence[View], results: Sequence[View]) -> Run:
+        if isinstance(job, Fused):
+            return Fusion(self, job, results[0].ndim, _TILING)
         if isinstance(job, Map):
             kernel = self.compiler.kernel
             run = streaming.prepare(self.context, kernel, job.program, operands, results)

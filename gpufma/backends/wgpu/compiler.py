@@ -6,20 +6,23 @@ from collections.abc import Callable, Hashable
 from functools import cache, partial
 from typing import TypeVar, cast
 
-from gpufma.backends.wgpu.checks import canaries, extreme_check, integers, map_check, sum_check
-from gpufma.backends.wgpu.codegen.extreme_shader import ExtremeForm
+from gpufma.backends.wgpu.checks import aggregate_check, canaries, integers, map_check, sum_check
+from gpufma.backends.wgpu.codegen.aggregate_shader import AggregateForm
 from gpufma.backends.wgpu.codegen.layout import Layout
 from gpufma.backends.wgpu.codegen.plans import VARIANTS, Plan, fusable_formats, variants_of
 from gpufma.backends.wgpu.codegen.sum_shader import SumForm
-from gpufma.backends.wgpu.runtime.compiled_extreme import CompiledExtreme
+from gpufma.backends.wgpu.runtime.compiled_aggregate import CompiledAggregate
 from gpufma.backends.wgpu.runtime.compiled_sum import CompiledSum
 from gpufma.backends.wgpu.runtime.context import Context
 from gpufma.backends.wgpu.runtime.errors import ShaderFault, no_right_shader
 from gpufma.backends.wgpu.runtime.kernels import CompiledKernel
+from gpufma.core.caching import Sized
 from gpufma.core.types import Format
 from gpufma.ir.program import Program
 
-Compiled = TypeVar("Compiled", CompiledKernel, CompiledSum, CompiledExtreme)
+Compiled = TypeVar("Compiled", CompiledKernel, CompiledSum, CompiledAggregate)
+
+Kept = TypeVar("Kept", bound=Sized)
 
 # Verdicts live in memory only: a stale one on disk could give wrong bits.
 verdict = cache(canaries.judge)
@@ -35,23 +38,23 @@ class Compiler:
         self.int64 = variant != "emulated" and "shader-int64" in context.device.features
         self.int64_fault: str | None = None
 
-    def _cached(self, make: Callable[..., Compiled], *key: Hashable) -> Compiled:
+    def cached(self, make: Callable[..., Kept], *key: Hashable) -> Kept:
         cache = self._context.compiled
         found = cache.get((self, *key))
         if found is not None:
-            return cast("Compiled", found)
+            return cast("Kept", found)
         compiled = make(*key)
         cache.put((self, *key), compiled, compiled.nbytes)
         return compiled
 
     def kernel(self, program: Program, layout: Layout, sliced: bool) -> CompiledKernel:
-        return self._cached(self._kernel, program, layout, sliced)
+        return self.cached(self._kernel, program, layout, sliced)
 
     def sum(self, form: SumForm) -> CompiledSum:
-        return self._cached(partial(self._reducer, CompiledSum, sum_check.check), form)
+        return self.cached(partial(self._reducer, CompiledSum, sum_check.check), form)
 
-    def extreme(self, form: ExtremeForm) -> CompiledExtreme:
-        return self._cached(partial(self._reducer, CompiledExtreme, extreme_check.check), form)
+    def aggregate(self, form: AggregateForm) -> CompiledAggregate:
+        return self.cached(partial(self._reducer, CompiledAggregate, aggregate_check.check), form)
 
     def plan(self, fmt: Format, below: str | None = None) -> Plan:
         """The first variant of `fmt` that passes its canaries, or the first after `below`."""
@@ -109,7 +112,7 @@ class Compiler:
         self,
         kind: Callable[..., Compiled],
         check: Callable[[Compiled], None],
-        form: SumForm | ExtremeForm,
+        form: SumForm | AggregateForm,
     ) -> Compiled:
         try:
             return self._checked(partial(kind, self._context, form), check)

@@ -16,19 +16,19 @@
 {% else %}
 {% for lane in range(lanes) %}
 {% set index = "%s_at%d" % (x.name, lane) %}
-        let {{ index }} = share.{{ x.name }} + min(at * LANES + {{ lane }}u, params.length - 1u) * params.{{ x.name }}_step;
+        let {{ index }} = share.{{ x.name }} + min(at * LANES + {{ lane }}u, share.length - 1u) * params.{{ x.name }}_step;
         let {{ x.name }}_{{ lane }} = {{ elements.load(x.name, x.type, index) }};
 {% endfor %}
 {% endif %}
 {% endfor %}
 {% set looped = lanes > 1 and not unrolled %}
 {% for body in ([any_lane] if looped else each_lane) %}
-        {{ "for (var lane = 0u; lane < min(LANES, params.length - at * LANES); lane++) " if looped }}{
+        {{ "for (var lane = 0u; lane < min(LANES, share.length - at * LANES); lane++) " if looped }}{
             {{ body.lines | join("\n            ") }}
 {% for fmt in job.factors %}
             let factor{{ loop.index0 }} = factor_{{ fmt.suffix }}({{ body.results[loop.index0][0] }});
 {% endfor %}
-            let present = {{ "true" if loop.first else "at * LANES + %du < params.length" % loop.index0 }};
+            let present = {{ "true" if loop.first else "at * LANES + %du < share.length" % loop.index0 }};
 {% for term in job.terms %}
             {
                 let term = {{ "product" if term | length == 2 else "single" }}_term(factor{{ term | join(", factor") }});

@@ -4,18 +4,20 @@
    segments; settle.wgsl must carry it before it takes more. #}
 {% extends "entry/sum/accumulate.wgsl" %}
 
-{% block target %}totals: array<atomic<i32>>{% endblock %}
-
-{% block share %}
-    // Neighbouring invocations read neighbouring memory: woven along a row, or else across rows.
+{% block shares %}
+{% from "entry/sum/rows.wgsl" import share_in_row with context %}
+{{ share_in_row() }}
+// Neighbouring invocations read neighbouring memory: woven along a row, or else across rows.
+fn share_of(task: u32) -> Share {
     let strands = task / params.weave;
-    let row = strands % params.rows;
     let first = strands / params.rows * params.weave * params.share + task % params.weave;
-    let count = min((max(packets, first) - first + params.weave - 1u) / params.weave, params.share);
+    let count = min((max(packets_of_row(), first) - first + params.weave - 1u) / params.weave, params.share);
+    return share_in_row(strands % params.rows, first, count);
+}
 {% endblock %}
 
 {% block window_done %}
-    let first = share.row * ROW_SLOTS;
+    let first = (share.row + params.result_offset) * ROW_SLOTS;
     let digit = first + u32(base >> 4u);
 {% for k in range(grid.window_words) %}
     atomicAdd(&totals[digit + {{ 2 * k }}u], i32(sum{{ k }} & 0xffffu));
@@ -25,7 +27,7 @@
 {% endblock %}
 
 {% block digits_done %}
-    let first = share.row * ROW_SLOTS;
+    let first = (share.row + params.result_offset) * ROW_SLOTS;
     for (var k = low; k <= high; k++) {
         atomicAdd(&totals[first + u32(k)], digits[k]);
     }

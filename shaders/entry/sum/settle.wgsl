@@ -7,7 +7,9 @@
 @group(0) @binding(1) var<storage, read_write> totals: array<i32>;
 @group(0) @binding(2) var<storage, read_write> results: array<{{ elements.word(job.result) }}>;
 
+{% block others %}
 {{ elements.status(3) }}
+{% endblock %}
 
 @compute @workgroup_size({{ workgroup_size }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
@@ -15,7 +17,11 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if id.x >= params.rows {
         return;
     }
-    let first = id.x * ROW_SLOTS;
+{% block which %}
+    let row = id.x;
+    let first = row * ROW_SLOTS;
+    let carried = first;
+{% endblock %}
     let flags = u32(totals[first + FLAGS_SLOT]);
     var digits: array<i32, DIGITS>;
     let low = MARGIN;
@@ -25,8 +31,9 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     {{ digits.carry() }}
     for (var k = low; k <= high; k++) {
-        totals[first + u32(k)] = digits[k];
+        totals[carried + u32(k)] = digits[k];
     }
+    totals[carried + FLAGS_SLOT] = i32(flags);
     {{ digits.leading_window(grid.window_words) }}
-    store_rounded(id.x, window);
+    store_rounded(row, window);
 }

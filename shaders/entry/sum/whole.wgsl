@@ -3,12 +3,10 @@
 {% import "entry/elements.wgsl" as elements %}
 {% import "entry/sum/digits.wgsl" as digits %}
 
-{% block target %}results: array<{{ elements.word(job.result) }}>{% endblock %}
-
-{% block share %}
-    let row = task;
-    let first = 0u;
-    let count = packets;
+{% block shares %}
+{% from "entry/sum/rows.wgsl" import share_in_row with context %}
+{{ share_in_row() }}
+fn share_of(task: u32) -> Share { return share_in_row(task, 0u, packets_of_row()); }
 {% endblock %}
 
 {% block window_done %}

@@ -21,17 +21,24 @@ from test_library import whole_library
 import gpufma
 from gpufma.backends.wgpu.checks import integers
 from gpufma.backends.wgpu.codegen import templates
-from gpufma.backends.wgpu.codegen.extreme_shader import ExtremeForm, extreme_shader
+from gpufma.backends.wgpu.codegen.aggregate_shader import AggregateForm, aggregate_shader
+from gpufma.backends.wgpu.codegen.group_shaders import (
+    bin_shader,
+    integer_scan_shader,
+    prefix_shader,
+    segment_shaders,
+)
 from gpufma.backends.wgpu.codegen.layout import Access, Layout
 from gpufma.backends.wgpu.codegen.map_shader import kernel_shader
 from gpufma.backends.wgpu.codegen.plans import GUARDS, Plan, variants_of
 from gpufma.backends.wgpu.codegen.sum_shader import SumForm, settle_shader, sum_shader
 from gpufma.core.rounding import Rounding
-from gpufma.core.types import FORMATS, MASK
+from gpufma.core.types import FORMATS, INT64, MASK
 from gpufma.export.compute import compute_shader
 from gpufma.export.include import build
-from gpufma.ir.jobs import Extreme, Sum
+from gpufma.ir.jobs import Aggregate, Binned, Segmented, Sum
 from gpufma.ir.program import identity
+from gpufma.ir.tables import TableKind
 from gpufma.ir.tracing import trace_function
 
 # Right for the operands that we give them: the bounds of clamp are in order.
@@ -98,10 +105,23 @@ def shaders():
         for stage in ("whole", "segment"):
             for packed in (False, True):
                 yield sum_shader(SumForm(job, stage, 2, 4, packed), packed).source
-    for element in (*FORMATS.values(), MASK):
+        yield from (shader.source for shader in segment_shaders(Segmented(job)))
+        plain = Sum(identity(fmt), ((0,),), (), fmt, Rounding.UP)
+        yield from (prefix_shader(plain, on_digits).source for on_digits in (False, True))
+        yield from (bin_shader(Binned(INT64, plain), stage).source for stage in ("rank", "move"))
+    yield from (integer_scan_shader(INT64, first).source for first in (False, True))
+    looking_up = trace_function(
+        lambda y, j: gpufma.loop(2, lambda i, j: y[j] // j, j, until=lambda j: j < 0),
+        [TableKind(INT64, 1), INT64],
+    ).program
+    access = ["table", "dense", *["uniform"] * (len(looking_up.inputs) - 2)]
+    yield kernel_shader(looking_up, {}, Layout(tuple(map(Access, access)))).shader.source
+    for element in (*FORMATS.values(), MASK, INT64):
         scattered = Layout((Access.STRIDED,), 2, (0,))
         yield kernel_shader(identity(element), {}, scattered).shader.source
-        yield extreme_shader(ExtremeForm(Extreme(identity(element), False), 2, 1), False).source
+        yield aggregate_shader(
+            AggregateForm(Aggregate(identity(element), "min"), 2, 1), False
+        ).source
 
 
 def test_shaders_use_only_what_is_cleared(monkeypatch):

@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 from gpufma.backends.llvm.codegen import softfloat, statements
 from gpufma.backends.llvm.codegen.emitter import Function, Kind, Module, Register
-from gpufma.backends.llvm.codegen.rows import BLOCK, Rows, factors
+from gpufma.backends.llvm.codegen.folding import IN_DOUBT
+from gpufma.backends.llvm.codegen.rows import BLOCK, Rows, applied, factors
 from gpufma.backends.llvm.codegen.walks import Shared, entry_point
 from gpufma.core.rounding import Rounding
 from gpufma.core.types import Format
 from gpufma.ir.jobs import Sum
-from gpufma.ir.partials import LOW_SPECIAL, MINUS, MINUS_INFINITY, NAN, PLUS, PLUS_INFINITY
+from gpufma.ir.partials import LOW_SPECIAL, MINUS, MINUS_INFINITY, NAN, PLUS, PLUS_INFINITY, SPECIAL
 
 _DIGIT = 0xFFFFFFFF
 _HALF = 27  # bits; the products of two halves fit a word
@@ -99,7 +100,9 @@ def _rounded(job: Sum, digits: Register) -> Register:
     def carried(k: Register, carry: Register) -> Sequence[Register]:
         return [(digits.word(k).load() + carry).shift_signed(32)]
 
-    negative = code.loop(0, grid.digits, carried, [zero])[0] < 0
+    flags = digits.word(grid.digits).load()
+    count = (flags & SPECIAL).equals(0).choose(zero.like(grid.digits), 0)
+    negative = code.loop(0, count, carried, [zero])[0] < 0
 
     def leading(k: Register, *state: Register) -> Sequence[Register]:
         """`recent` holds the last three digits, above a bit that is set if any before was not 0."""
@@ -112,8 +115,7 @@ def _rounded(job: Sum, digits: Register) -> Register:
         return total.shift_signed(32), recent, is_set.choose(recent, head), is_set.choose(k, top)
 
     nothing = code.constant(Kind(128), 0)
-    _, _, head, top = code.loop(0, grid.digits, leading, [zero, nothing, nothing, zero])
-    flags = digits.word(grid.digits).load()
+    _, _, head, top = code.loop(0, count, leading, [zero, nothing, nothing, zero])
     signs, infinities = flags & (PLUS | MINUS), flags & _INFINITIES
     zero_is_negative = signs >= MINUS if job.rounding == Rounding.DOWN else signs.equals(MINUS)
     negative = head.equals(0).choose(zero_is_negative, negative)
@@ -127,19 +129,20 @@ def _rounded(job: Sum, digits: Register) -> Register:
 
 
 def write_digits(module: Module, job: Sum, shared: Shared) -> None:
-    """`deposit(plan, arrays, chosen, count, begin, end, digits)` adds some terms of the listed rows
-    to their digits, with the addends if `begin` is 0. `settle(plan, arrays, chosen, count, digits)`
-    rounds the digits into the results.
+    """`deposit(plan, arrays, chosen, count, bounds, addends, digits)` adds terms of the listed rows
+    to their digits: for each, those between the next two words of `bounds`. `settle(plan, arrays,
+    chosen, count, digits)` rounds the digits into the results.
     """
     grid, lanes = grid_of(job), module.processor.vector_bytes // 8
     row_bytes = 8 * (grid.digits + 1)
 
     def deposit(code: Function, *parameters: Register) -> None:
-        plan, arrays, chosen, count, begin, end, all_digits = parameters
+        plan, arrays, chosen, count, bounds, addends, all_digits = parameters
         rows = Rows(job, shared, plan, arrays)
 
         def one_row(n: Register) -> None:
             row, digits = chosen.word(n).load(), all_digits + n * row_bytes
+            begin, end = (bounds.word(n * 2 + k).load() for k in (0, 1))
 
             def note(flags: Register) -> None:
                 place = digits.word(grid.digits)
@@ -162,7 +165,7 @@ def write_digits(module: Module, job: Sum, shared: Shared) -> None:
                 note(*code.loop(0, size, vector, [code.constant(Kind(64, lanes), 0)], step=lanes))
 
             code.loop(begin, end, block, step=BLOCK)
-            with code.when(begin.equals(0)):
+            with code.when(addends.differs(0)):
                 for k, fmt in enumerate(job.addends, job.varying):
                     addend = statements.load(rows.fetch(k, False, 0, row, 1, 1), fmt, 1)
                     note(_deposit(digits, grid, [(addend, fmt)], addend.equals(addend), False))
@@ -182,3 +185,38 @@ def write_digits(module: Module, job: Sum, shared: Shared) -> None:
 
     entry_point(module, "deposit", 7, deposit)
     entry_point(module, "settle", 5, settle)
+
+
+def write_prefixes(module: Module, job: Sum, shared: Shared) -> None:
+    """`prefixes(plan, arrays, begin, end, length, digits)` adds elements of runs of `length` to the
+    digits, one at a time, and rounds those results that are in doubt. Every element is a row of the
+    plan. The digits start again from 0 with each run.
+    """
+    grid, (element,), width = grid_of(job), job.operands, job.result.width
+
+    def write(code: Function, *parameters: Register) -> None:
+        plan, arrays, begin, end, length, digits = parameters
+        rows, flags = Rows(job, shared, plan, arrays), digits.word(grid.digits)
+
+        def block(start: Register) -> None:
+            size = (end - start).min(BLOCK)
+            terms, results = rows.fetch(0, False, 0, start, size, 1), rows.recalled(start, size)
+
+            def one(i: Register) -> None:
+                with code.when(((start + i) % length).equals(0)):
+                    code.loop(0, grid.digits + 1, lambda k: digits.word(k).store(k.like(0)))
+                (term,) = applied(
+                    code, job, [statements.load(terms + i * element.itemsize, element, 1)], 1
+                )
+                met = _deposit(digits, grid, [(term, job.factors[0])], term.equals(term), False)
+                flags.store(flags.load() | met.lane(0))
+                place = results + i * job.result.itemsize
+                with code.when(place.load(Kind(width)).equals(IN_DOUBT)):
+                    place.store(_rounded(job, digits).resized(width))
+
+            code.loop(0, size, one)
+            rows.deliver(start, size)
+
+        code.loop(begin, end, block, step=BLOCK)
+
+    entry_point(module, "prefixes", 6, write)

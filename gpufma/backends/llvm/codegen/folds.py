@@ -19,8 +19,8 @@ from gpufma.backends.llvm.codegen.formats import (
     widen,
 )
 from gpufma.core.rounding import Rounding
-from gpufma.core.types import FLOAT64, Format
-from gpufma.ir.jobs import Extreme, Sum
+from gpufma.core.types import FLOAT64, MASK, Format, IntegerType
+from gpufma.ir.jobs import Aggregate, Sum
 
 State: TypeAlias = Sequence[Register]
 
@@ -41,35 +41,40 @@ class Fold(Protocol):
         """The bits, and the mask of those that are in doubt."""
 
 
-class ExtremeFold:
-    """The state is the greatest key. Keys sort as the values do, or the other way round."""
+class AggregateFold:
+    """The state is a sum, or the greatest key. Keys sort as the values do, or in reverse."""
 
-    def __init__(self, job: Extreme) -> None:
+    def __init__(self, job: Aggregate) -> None:
         self._job, self.itemsize = job, job.result.itemsize
-        self._least = 1 << 8 * self.itemsize - 1
+        self._sign = 1 << 8 * self.itemsize - 1
+        self._least = 0 if job.how == "add" else self._sign
 
     def empty(self, code: Function, lanes: int) -> State:
         return [code.constant(Kind(8 * self.itemsize, lanes), self._least)]
 
     def _directed(self, x: Register) -> Register:
-        return x if self._job.greatest else ~x
+        """Its own inverse."""
+        element, how = self._job.result, self._job.how
+        if isinstance(element, IntegerType) and not element.signed and how != "add":
+            x ^= self._sign
+        return ~x if how == "min" else x
 
     def added(self, state: State, values: Sequence[Register], present: Register | None) -> State:
         (x,), fmt = values, self._job.result
         if isinstance(fmt, Format):
             key = isnan(x, fmt).choose(x.like(fmt.magnitude), self._directed(order(x, fmt)))
         else:
-            key = self._directed(x).resized(8)
+            key = self._directed(x).resized(8 * self.itemsize)
         return self.merged(state, [present.choose(key, self._least) if present else key])
 
     def merged(self, state: State, other: State) -> State:
-        return [state[0].max(other[0])]
+        return [state[0] + other[0] if self._job.how == "add" else state[0].max(other[0])]
 
     def result(self, state: State, addends: Sequence[Register]) -> tuple[Register, Register]:
         (key,), fmt = state, self._job.result
         if isinstance(fmt, Format):
             return canonical(order(self._directed(key), fmt), fmt), key.differs(key)
-        return self._directed(key.equals(1)), key.differs(key)
+        return self._directed(key.equals(1) if fmt is MASK else key), key.differs(key)
 
 
 def levels_to_round(job: Sum) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpufma.backends.llvm.codegen import statements
 from gpufma.backends.llvm.codegen.emitter import Function, Register, Term
-from gpufma.backends.llvm.codegen.walks import Shared, data
+from gpufma.backends.llvm.codegen.walks import Shared, Walk, data
 from gpufma.ir.jobs import Reduction
 
 _PAGE = 4096
@@ -51,17 +51,32 @@ class Rows:
         self, k: int, along: bool, at: Term, start: Term, count: Term, lanes: int
     ) -> Register:
         """The address of some terms of row `at`; or if not `along`, of term `at` of some rows."""
-        code, shared = self._code, self._shared
-        base = data(self._arrays, k) + code.call(shared.locate, self._walk(k, not along), at)
-        return code.call(
-            shared.fetch, self._walk(k, along), base, start, count, lanes, self.room(k)
+        walk, base = self._walk(k, along), self.base(k, at, not along)
+        return self._code.call(self._shared.fetch, walk, base, start, count, lanes, self.room(k))
+
+    def base(self, k: int, at: Term, of_terms: bool = False) -> Register:
+        """The address of the first term of a row; or else of a term of the first row."""
+        return data(self._arrays, k) + self._code.call(
+            self._shared.locate, self._walk(k, of_terms), at
         )
+
+    def term_stride(self, k: int) -> Register:
+        """In bytes, where a row has one axis."""
+        return self._walk(k, True).word(Walk.STRIDE).load()
+
+    def _move_results(self, first: Register, count: Term, outward: bool) -> Register:
+        k = self._result
+        walk, base, room = self._walk(k, False), data(self._arrays, k), self.room(k)
+        self._code.call(self._shared.copy, walk, base, first, count, room, int(outward))
+        return room
 
     def deliver(self, first: Register, count: Term) -> None:
         """Move the results of some rows from their room to their places."""
-        k = self._result
-        walk, base = self._walk(k, False), data(self._arrays, k)
-        self._code.call(self._shared.copy, walk, base, first, count, self.room(k), 1)
+        self._move_results(first, count, True)
+
+    def recalled(self, first: Register, count: Term) -> Register:
+        """Bring them back to their room."""
+        return self._move_results(first, count, False)
 
 
 def factors(
@@ -73,6 +88,12 @@ def factors(
         place = address + i * element.itemsize
         (place + _PAGE).prefetch()  # the processor's own prefetching stops at the end of each page
         inputs.append(statements.load(place, element, lanes))
+    return applied(code, job, inputs, lanes)
+
+
+def applied(
+    code: Function, job: Reduction, inputs: Sequence[Register], lanes: int
+) -> list[Register]:
     mode, outputs = code.mode, statements.applied(code, job.program, inputs, lanes)
     code.round(mode)
     return outputs

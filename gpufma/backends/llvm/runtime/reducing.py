@@ -16,14 +16,15 @@ from gpufma.backends.llvm.codegen.rows import BLOCK, RowPlan
 from gpufma.backends.llvm.codegen.walks import SLACK, walk_words
 from gpufma.backends.llvm.runtime import threads
 from gpufma.backends.llvm.runtime.jit import Library
+from gpufma.core import blocks
 from gpufma.core.binary import Bits
 from gpufma.ir.jobs import Sum
 from gpufma.ir.partials import Partial, concatenated
 
 # The terms of one task. Fewer than the least do not pay for a thread.
 LEAST_TASK, MOST_TASK = 1 << 17, 1 << 21
-_ROW_COST = 8  # terms that take as long as a row's result
-_MOST_ROWS = 1 << 16  # of one task
+ROW_COST = 8  # terms that take as long as a row's result
+MOST_ROWS = 1 << 16  # of one task
 _MOST_PARTS = 1024
 _DIGIT_ROWS = 1024  # which have digits at a time
 _LONG_ROW = 128
@@ -50,13 +51,13 @@ class RowLayout:
         like, kept = arrays[0], arrays[-1].ndim
         self.rows, self.length = arrays[-1].size, math.prod(like.shape[kept:])
         self.is_across = _is_across(like, kept)
-        self.is_short = self.rows * (self.length + _ROW_COST) <= 2 * LEAST_TASK
+        self.is_short = self.rows * (self.length + ROW_COST) <= 2 * LEAST_TASK
         rank = max(like.ndim, 2)
         walks = [
             walk_words(x, axes, rank) for x in arrays for axes in (slice(kept), slice(kept, None))
         ]
         room = 8 * min(max(self.rows, self.length) + MAX_LANES - 1 & -MAX_LANES, BLOCK) + SLACK
-        doubts = min(self.rows, _MOST_ROWS) + MAX_LANES
+        doubts = min(self.rows, MOST_ROWS) + MAX_LANES
         plan = RowPlan(
             across=self.is_across, doubts=doubts, room=room, walk_bytes=8 * len(walks[0])
         )
@@ -70,7 +71,7 @@ class RowLayout:
         return scratch if entry(self._plan, (*arrays, scratch), *words) else None
 
 
-def _share(terms: int) -> int:
+def share_of(terms: int) -> int:
     """The terms of one task."""
     return min(max(terms // (2 * threads.cores()), LEAST_TASK), MOST_TASK)
 
@@ -81,7 +82,7 @@ class CompiledFold:
         self._vector_of_sums = form.levels + 1, processor.vector_bytes // 8
         self.whole, self._part, self._conclude = map(library.entry, ("whole", "part", "conclude"))
 
-    def _states(self, layout: RowLayout, arrays: Arrays, rows: range, span: int) -> Bits:
+    def states(self, layout: RowLayout, arrays: Arrays, rows: range, span: int) -> Bits:
         """Of at most BLOCK rows, for each `span` of their terms."""
         begins = range(0, layout.length, span)
         states = np.zeros((len(begins), BLOCK * STATE_BYTES), np.uint8)
@@ -99,7 +100,7 @@ class CompiledFold:
         None if the fold lost a bit, or a row is all zeros, whose signs matter.
         """
         rows, (parts, lanes) = layout.rows, self._vector_of_sums
-        states = self._states(layout, arrays, range(rows), MOST_TASK // rows).view(np.uint64)
+        states = self.states(layout, arrays, range(rows), MOST_TASK // rows).view(np.uint64)
         vectors = states[:, : -(-rows // lanes) * parts * lanes].reshape(
             len(states), -1, parts, lanes
         )
@@ -108,7 +109,7 @@ class CompiledFold:
         return None if bounds.any() or not (sums << 1).any(axis=(1, 2)).all() else sums
 
     def in_parts(self, layout: RowLayout, arrays: Arrays, rows: range, span: int) -> Bits | None:
-        states = self._states(layout, arrays, rows, span)
+        states = self.states(layout, arrays, rows, span)
         return layout.call(
             self._conclude, arrays, rows.start, len(rows), states.ctypes.data, len(states)
         )
@@ -123,11 +124,11 @@ class CompiledFold:
         """Write the results of the `chosen` rows, or of all. `settle` gets those in doubt."""
         count, length = layout.rows if chosen is None else len(chosen), layout.length
         together = min(count, BLOCK) if layout.is_across and chosen is None else 1
-        share = _share(count * (length + _ROW_COST))
+        share = share_of(count * (length + ROW_COST))
         is_cut = together * length > 2 * share
-        most = 0 if is_cut else min(share // (length + _ROW_COST), _MOST_ROWS)
+        most = 0 if is_cut else min(share // (length + ROW_COST), MOST_ROWS)
         step = together * max(most // together, 1)
-        span = max(_share(together * length) // together, length // _MOST_PARTS)
+        span = max(share_of(together * length) // together, length // _MOST_PARTS)
         span = span + MAX_LANES & -MAX_LANES
 
         def work(first: int) -> None:
@@ -142,10 +143,10 @@ class CompiledFold:
                 places = np.flatnonzero(doubts[:size]) + first
                 settle(places if chosen is None else chosen[places])
 
-        _each(work, range(0, count, step), is_cut)
+        each_task(work, range(0, count, step), is_cut)
 
 
-def _each(work: Callable[[int], None], tasks: range, has_threads: bool) -> None:
+def each_task(work: Callable[[int], None], tasks: range, has_threads: bool) -> None:
     """If a task `has_threads` of its own, this thread takes all, and so sees Ctrl-C in time."""
     if has_threads or len(tasks) == 1:
         for task in tasks:
@@ -154,35 +155,51 @@ def _each(work: Callable[[int], None], tasks: range, has_threads: bool) -> None:
         threads.for_each(work, tasks)
 
 
+def carry(digits: Bits) -> None:
+    """Make room for more terms in rows of digits, each of which ends in its flags."""
+    carries = digits[..., :-2] >> 32
+    digits[..., :-2] -= carries << 32
+    digits[..., 1:-1] += carries
+
+
 class CompiledDigits:
     def __init__(self, job: Sum, library: Library) -> None:
         self._library, self.nbytes, self._grid = library, library.nbytes, grid_of(job)
         self._deposit, self._settle = map(library.entry, ("deposit", "settle"))
 
+    def _deposited(
+        self, layout: RowLayout, arrays: Arrays, chosen: Bits, bounds: Bits, addends: bool
+    ) -> Bits:
+        digits = np.zeros((len(chosen), self._grid.digits + 1), np.int64)
+        lists = chosen.ctypes.data, len(chosen), bounds.ctypes.data
+        layout.call(self._deposit, arrays, *lists, addends, digits.ctypes.data)
+        return digits
+
+    def settle_between(self, layout: RowLayout, arrays: Arrays, chosen: Bits, bounds: Bits) -> None:
+        """As `settle`, on this thread. Each row has two bounds, at most `MOST_TASK` apart."""
+        for (part,) in blocks.boxes(chosen.shape, _DIGIT_ROWS):
+            rows = chosen[part]
+            digits = self._deposited(layout, arrays, rows, bounds[part], True)
+            layout.call(self._settle, arrays, rows.ctypes.data, len(rows), digits.ctypes.data)
+
     def digits(self, layout: RowLayout, arrays: Arrays, chosen: Bits) -> Bits:
         """For each of those rows, its digits and then its flags."""
         length, found = layout.length, []
-        span = max(_share(len(chosen) * length) // len(chosen), BLOCK) & -MAX_LANES
+        span = max(share_of(len(chosen) * length) // len(chosen), BLOCK) & -MAX_LANES
 
         def work(begin: int) -> None:
-            digits = np.zeros((len(chosen), self._grid.digits + 1), np.int64)
-            terms = begin, min(begin + span, length)
-            layout.call(
-                self._deposit, arrays, chosen.ctypes.data, len(chosen), *terms, digits.ctypes.data
-            )
-            found.append(digits)
+            bounds = np.full((len(chosen), 2), (begin, min(begin + span, length)))
+            found.append(self._deposited(layout, arrays, chosen, bounds, not begin))
 
         # One round is too short to overflow a digit.
         for first in range(0, length, 32 * span):
-            _each(work, range(first, min(first + 32 * span, length), span), False)
+            each_task(work, range(first, min(first + 32 * span, length), span), False)
             total, *others = found
             for other in others:
                 total[:, :-1] += other[:, :-1]
                 total[:, -1] |= other[:, -1]
             if others:
-                carries = total[:, :-2] >> 32
-                total[:, :-2] -= carries << 32
-                total[:, 1:-1] += carries
+                carry(total)
             found[:] = [total]
         return found[0]
 
@@ -198,7 +215,7 @@ class CompiledDigits:
             digits = self.digits(layout, arrays, rows)
             layout.call(self._settle, arrays, rows.ctypes.data, len(rows), digits.ctypes.data)
 
-        _each(work, range(0, len(chosen), step), layout.length > MOST_TASK)
+        each_task(work, range(0, len(chosen), step), layout.length > MOST_TASK)
 
     def partial(self, layout: RowLayout, arrays: Arrays) -> Partial:
         """The exact sums of all rows."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from gpufma.backends.wgpu.codegen import rows
 from gpufma.backends.wgpu.codegen.library import link, specialise
-from gpufma.backends.wgpu.codegen.templates import Shader, literal, render
+from gpufma.backends.wgpu.codegen.packets import Operand
+from gpufma.backends.wgpu.codegen.templates import Binding, Shader, literal, render, written
 from gpufma.core.types import FLOAT64, Format, promote
 from gpufma.ir import partials
 from gpufma.ir.jobs import Sum
@@ -96,25 +98,53 @@ class SettleParams(NamedTuple):
 
 
 def _part(name: str, job: Sum, **context: object) -> str:
-    return render(f"entry/sum/{name}.wgsl", job=job, grid=grid_of(job), **context)
+    return render(f"entry/{name}.wgsl", job=job, grid=grid_of(job), **context)
 
 
 def _linked(job: Sum, *parts: str) -> str:
     flags = {name: getattr(partials, name) for name in _FLAGS}
-    return link("\n".join([_part("grid", job, margin=_MARGIN, flags=flags), *parts]), {})
+    return link("\n".join([_part("sum/grid", job, margin=_MARGIN, flags=flags), *parts]), {})
 
 
 def _rounding(job: Sum) -> str:
-    return specialise(_part("round", job), job.result)
+    return specialise(_part("sum/round", job), job.result)
 
 
 def _terms(job: Sum) -> list[str]:
     working = grid_of(job).working
     formats = dict.fromkeys((*job.factors, *job.addends, working))
     return [
-        specialise(_part("term", job, one=literal(working.one, working)), working),
-        *(specialise(_part("factor", job, fmt=fmt), fmt) for fmt in formats),
+        specialise(_part("sum/term", job, one=literal(working.one, working)), working),
+        *(specialise(_part("sum/factor", job, fmt=fmt), fmt) for fmt in formats),
     ]
+
+
+TOTALS = Binding("totals", "atomic<i32>", True)
+
+
+def accumulating(
+    template: str,
+    job: Sum,
+    operands: Sequence[Operand],
+    bindings: Sequence[Binding],
+    parameters: tuple[str, ...],
+    **context: object,
+) -> Shader:
+    """A stage that extends sum/accumulate.wgsl. It binds the operands, and then `bindings`."""
+    varying, lanes, places = operands[: job.varying], operands[0].lanes, grid_of(job).places
+    main = _part(
+        template,
+        job,
+        parameters=parameters,
+        operands=operands,
+        bindings=bindings,
+        lanes=lanes,
+        each_lane=[rows.applied(job.program, [x.lane(k) for x in varying]) for k in range(lanes)],
+        any_lane=rows.applied(job.program, [x.any_lane("lane") for x in varying]),
+        **{"reach": 32 * places, "below_anchor": 32 * (places - 1), **context},
+    )
+    source = _linked(job, *_terms(job), "" if TOTALS in bindings else _rounding(job), main)
+    return Shader(source, parameters, (*[False] * len(operands), *(b.writable for b in bindings)))
 
 
 def sum_shader(form: SumForm, int64: bool) -> Shader:
@@ -125,22 +155,17 @@ def sum_shader(form: SumForm, int64: bool) -> Shader:
         for k, element in enumerate(job.operands)
     ]
     parameters = (*SumParams._fields, *rows.geometry_names(len(operands), rank))
-    varying = operands[: job.varying]
-    main = _part(
-        stage,
-        job,
-        parameters=parameters,
-        operands=operands,
-        rank=rank,
-        lanes=lanes,
-        each_lane=[rows.applied(job.program, [x.lane(k) for x in varying]) for k in range(lanes)],
-        any_lane=rows.applied(job.program, [x.any_lane("lane") for x in varying]),
-    )
-    source = _linked(job, *_terms(job), _rounding(job) if stage == "whole" else "", main)
-    return Shader(source, parameters, (False,) * len(operands) + (True,))
+    target = written("results", job.result) if stage == "whole" else TOTALS
+    return accumulating(f"sum/{stage}", job, operands, [target], parameters, rank=rank)
+
+
+def settling(
+    template: str, job: Sum, parameters: tuple[str, ...], read: int, **context: object
+) -> Shader:
+    """A stage that extends sum/settle.wgsl. It binds the totals, the results, and `read` others."""
+    main = _part(template, job, parameters=parameters, **context)
+    return Shader(_linked(job, _rounding(job), main), parameters, (True, True, *[False] * read))
 
 
 def settle_shader(job: Sum) -> Shader:
-    """It binds the totals, and then the results."""
-    main = _part("settle", job, parameters=SettleParams._fields)
-    return Shader(_linked(job, _rounding(job), main), SettleParams._fields, (True, True))
+    return settling("sum/settle", job, SettleParams._fields, 0)

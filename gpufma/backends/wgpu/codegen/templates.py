@@ -36,6 +36,11 @@ class Shader(NamedTuple):
     spirv: bytes = b""  # if there is any, it is compiled in place of the source
 
 
+def written(name: str, element: Type) -> Binding:
+    """For single elements. Invocations share words where those are narrower."""
+    return Binding(name, "atomic<u32>" if element.itemsize < 4 else "u32", True)
+
+
 def integer_type(width: int) -> str:
     return "u32" if width <= 32 else f"vec{width // 32}<u32>"
 

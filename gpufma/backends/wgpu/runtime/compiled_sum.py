@@ -58,7 +58,8 @@ class CompiledSum:
         rows, weave = math.prod(tile.rows), 1
         tasks, elements = rows, tile.length
         if self.form.stage == "segment":
-            if all(x.strides[-1] == 1 for x in tile.parts[: self.form.job.varying]):
+            varying = tile.parts[: self.form.job.varying]
+            if tile.length > SEGMENT and all(x.strides[-1] == 1 for x in varying):
                 weave = WEAVE
             tasks = rows * weave * -(-tile.length // (SEGMENT * weave))
             elements = min(elements, SEGMENT)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from gpufma.backends.checking import reduced, reduction_trials
 from gpufma.backends.wgpu.checks.rows import on_adapter
-from gpufma.backends.wgpu.runtime.compiled_extreme import CompiledExtreme
+from gpufma.backends.wgpu.runtime.compiled_aggregate import CompiledAggregate
 from gpufma.backends.wgpu.runtime.errors import require_same
 
 
-def check(compiled: CompiledExtreme) -> None:
+def check(compiled: CompiledAggregate) -> None:
     """Raise a ShaderFault unless every bit is the reference's."""
     job, rank, lanes = compiled.form
     operands, _ = reduction_trials(job, 0)

@@ -1,7 +1,6 @@
-{# An invocation applies the job's program to one short row, and stores the value of greatest key.
-
-   The keys decide whether that is the maximum, the minimum, any or all. A lane beyond the end of the
-   row counts as the least key. #}
+{# An invocation applies the job's program to one short row, and stores the value of the combined keys.
+   The keys decide whether that is the maximum, the minimum, any, all or a sum. A lane beyond the end of
+   the row counts as the least key. Where rows are pieces of a longer one, only the last has the remainder. #}
 {% import "entry/elements.wgsl" as elements %}
 {{ elements.parameters(parameters) }}
 @group(0) @binding(1) var<storage, read> x0: array<{{ operand.element }}>;
@@ -19,6 +18,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     {{ elements.coordinates("at", "id.x", rank) }}
     let start = params.x0_offset + {{ elements.offset("at", rank, "x0_stride") }};
+    let is_last = (params.first_piece + id.x + 1u) % params.pieces == 0u;
+    let length = params.length - select(params.remainder, 0u, is_last);
     var key = LEAST_KEY;
     for (var k = 0u; k < params.length; k += LANES) {
         let at = start + k * params.x0_step;
@@ -32,8 +33,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% for body in each_lane %}
         {
             {{ body.lines | join("\n            ") }}
-            let present = k + {{ loop.index0 }}u < params.length;
-            key = greater_key(key, select(LEAST_KEY, key_of({{ body.results[0][0] }}), present));
+            let present = k + {{ loop.index0 }}u < length;
+            key = combined(key, select(LEAST_KEY, key_of({{ body.results[0][0] }}), present));
         }
 {% endfor %}
     }

@@ -1,4 +1,4 @@
-"""Takes over calls on Dask arrays, and keeps them lazy. Each worker opens its own device."""
+"""Maps and reductions of Dask arrays, block by block."""
 
 from __future__ import annotations
 
@@ -22,15 +22,13 @@ from gpufma.array.reducing import Word
 from gpufma.backends.reference.rounding import round_partial
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
-from gpufma.core.types import Format, Type, widens
+from gpufma.core.types import Format, IntegerType, Type, widens
 from gpufma.ir.feeds import Traced
-from gpufma.ir.jobs import Contraction, Extreme, Reduction, Sum
+from gpufma.ir.jobs import Aggregate, Contraction, Reduction, Sum
 from gpufma.ir.partials import Partial, merged
 from gpufma.ir.program import identity
 from gpufma.ir.tables import Table, TableKind
 from gpufma.ir.trees import leaves, rebuild
-from gpufma.placement import routing
-from gpufma.placement.device import Device
 from gpufma.placement.selection import DeviceSpec, get_device
 
 _PANEL_BYTES = 1 << 27
@@ -49,16 +47,16 @@ def _as_declared(block: Bits, element: Type) -> Bits:
     return astype(block, element.dtype, device="host")
 
 
-def _floats(value: object, element: Type) -> da.Array | Bits:
+def declared(value: object, element: Type) -> da.Array | Bits:
     """An operand in its own dtype again."""
     if isinstance(value, da.Array):
-        return value.map_blocks(_as_declared, element, meta=_meta(value.ndim, value.dtype))
+        return value.map_blocks(_as_declared, element, meta=empty_meta(value.ndim, value.dtype))
     if not isinstance(value, np.ndarray):
         raise TypeError("an Array cannot join a Dask array; download it with np.asarray")
     return value.view(element.dtype if value.dtype.isnative else element.dtype.newbyteorder())
 
 
-def _meta(ndim: int, dtype: npt.DTypeLike) -> Bits:
+def empty_meta(ndim: int, dtype: npt.DTypeLike) -> Bits:
     return np.empty((0,) * ndim, dtype)
 
 
@@ -84,10 +82,10 @@ def _leaves_of(function: Callable[[Bits], object], block: Bits) -> tuple[object,
     return tuple(leaves(function(block)))
 
 
-def _apart(together: da.Array, types: object) -> object:
+def apart(together: da.Array, types: object) -> object:
     """From blocks that are tuples of arrays, a tree of Dask arrays like `types`."""
     results = (
-        together.map_blocks(operator.itemgetter(k), meta=_meta(together.ndim, element.dtype))
+        together.map_blocks(operator.itemgetter(k), meta=empty_meta(together.ndim, element.dtype))
         for k, element in enumerate(leaves(types))
     )
     return rebuild(types, results)
@@ -98,7 +96,9 @@ def by_blocks(
 ) -> object:
     """An elementwise `function` of each block, whose results are a tree like `types`."""
     _refuse_out(out)
-    return _apart(x.map_blocks(partial(_leaves_of, function), meta=_meta(x.ndim, object)), types)
+    return apart(
+        x.map_blocks(partial(_leaves_of, function), meta=empty_meta(x.ndim, object)), types
+    )
 
 
 def elementwise(traced: Traced, operands: Operands, out: object, spec: DeviceSpec) -> object:
@@ -107,16 +107,18 @@ def elementwise(traced: Traced, operands: Operands, out: object, spec: DeviceSpe
     arrays, arguments = [], []
     for value, kind in zip(operands.values, operands.kinds):
         if isinstance(kind, Type):
-            arrays.append(da.asarray(_floats(value, kind)))
+            arrays.append(da.asarray(declared(value, kind)))
             value = None
         if isinstance(kind, TableKind):  # copied, as Dask copies the other NumPy operands
-            value = Table(_floats(value, kind.type).copy())
+            value = Table(declared(value, kind.type).copy())
         arguments.append(value)
     axes = tuple(range(len(da.core.broadcast_shapes(*(x.shape for x in arrays)))))
     job = _Call(dataclasses.replace(traced, result=tuple(leaves(traced.result))), arguments, spec)
     labelled = [item for x in arrays for item in (x, axes[len(axes) - x.ndim :])]
-    together = da.blockwise(job.run, axes, *labelled, meta=_meta(len(axes), object), token="gpufma")
-    return _apart(together, traced.result)
+    together = da.blockwise(
+        job.run, axes, *labelled, meta=empty_meta(len(axes), object), token="gpufma"
+    )
+    return apart(together, traced.result)
 
 
 @dataclasses.dataclass
@@ -133,12 +135,7 @@ def _block_sums(job: Sum, kept: int, spec: DeviceSpec, *parts: Bits) -> _Sums:
         return _Sums(Partial.zero(math.prod(shape[:kept])), shape[:kept])
     views = [from_host(part)[0] for part in parts]
 
-    def work(device: Device) -> Partial:
-        return device._backend.partial_sums(job, views, kept)
-
-    found = (
-        routing.routed(job, views, shape[:kept], work) if spec is None else work(get_device(spec))
-    )
+    found = call.partial_sums(None if spec is None else get_device(spec), job, views, kept)
     return _Sums(found, shape[:kept])
 
 
@@ -175,7 +172,7 @@ def _sum(job: Sum, arrays: Sequence[da.Array], kept: int, spec: DeviceSpec) -> d
     axes = tuple(range(arrays[0].ndim))
     if all(math.prod(x.numblocks[kept:]) == 1 for x in arrays):
         labelled = [item for x in arrays for item in (x, axes[: x.ndim])]
-        meta = _meta(kept, job.result.dtype)
+        meta = empty_meta(kept, job.result.dtype)
         whole = partial(_whole_rows, job, kept, spec)
         return da.blockwise(
             whole, axes[:kept], *labelled, concatenate=False, meta=meta, token="gpufma-rows"
@@ -186,7 +183,7 @@ def _sum(job: Sum, arrays: Sequence[da.Array], kept: int, spec: DeviceSpec) -> d
         axes,
         *(item for x in arrays[: job.varying] for item in (x, axes)),
         adjust_chunks=dict.fromkeys(axes[kept:], 1),
-        meta=_meta(len(axes), object),
+        meta=empty_meta(len(axes), object),
         token="gpufma-sums",
     )
     sums = da.reduction(
@@ -197,21 +194,21 @@ def _sum(job: Sum, arrays: Sequence[da.Array], kept: int, spec: DeviceSpec) -> d
         dtype=object,
         concatenate=False,
         split_every=16,
-        meta=_meta(kept, object),
+        meta=empty_meta(kept, object),
     )
     addends = (x.rechunk(sums.chunks) for x in arrays[job.varying :])
-    meta = _meta(kept, job.result.dtype)
+    meta = empty_meta(kept, job.result.dtype)
     return da.map_blocks(partial(_rounded, job), sums, *addends, meta=meta, dtype=meta.dtype)
 
 
-def _block_extreme(
-    job: Extreme, spec: DeviceSpec, block: Bits, axis: Shape, keepdims: bool
+def _block_aggregate(
+    job: Aggregate, spec: DeviceSpec, block: Bits, axis: Shape, keepdims: bool
 ) -> Bits:
     rows, element = block.shape[: block.ndim - len(axis)], job.result
-    # An empty block must not decide.
-    neutral = (
-        (-np.inf if job.greatest else np.inf) if isinstance(element, Format) else not job.greatest
-    )
+    ends: tuple[float, float] = (-np.inf, np.inf) if isinstance(element, Format) else (False, True)
+    if isinstance(element, IntegerType):
+        ends = element.least, element.greatest
+    neutral = {"add": 0, "max": ends[0], "min": ends[1]}[job.how]  # an empty block must not decide
     result = (
         _whole_rows(job, len(rows), spec, block)
         if block.size
@@ -227,7 +224,7 @@ def _in_panels(x: da.Array, axis: int) -> da.Array:
 
 
 def reduction(
-    job: Sum | Extreme,
+    job: Sum | Aggregate,
     words: Sequence[Word],
     values: Sequence[object],
     found: Pairing,
@@ -236,15 +233,15 @@ def reduction(
     kept = found.kept
     arrays = []
     for k, (value, word) in enumerate(zip(values, words)):
-        x = da.asarray(_floats(value, word.type))
+        x = da.asarray(declared(value, word.type))
         if isinstance(job, Contraction) and k < job.varying:
             x = _in_panels(x, word.places.index(kept))
         arrays.append(aligned(x, word.places, found.shape[: None if k < job.varying else kept]))
     if isinstance(job, Sum):
         result = _sum(job, arrays, kept, spec)
     else:
-        first, rest = (partial(_block_extreme, own, spec) for own in (job, job.of_results()))
-        meta = _meta(kept, job.result.dtype)
+        first, rest = (partial(_block_aggregate, own, spec) for own in (job, job.of_results()))
+        meta = empty_meta(kept, job.result.dtype)
         axes = tuple(range(kept, len(found.shape)))
         result = da.reduction(arrays[0], first, rest, axis=axes, dtype=meta.dtype, meta=meta)
     return result.reshape(found.result_shape)

@@ -1,6 +1,6 @@
 {# The key of a float is an integer that sorts as the float does for a maximum, and as its negative
    does for a minimum. -0 lies below +0, and every NaN has the greatest key. #}
-{% set directed = "" if job.greatest else "float_negative" %}
+{% set directed = "" if job.how == "max" else "float_negative" %}
 const LEAST_KEY = Bits();
 const GREATEST_KEY = {{ all_ones }};
 
@@ -11,4 +11,4 @@ fn value_of(key: Bits) -> Bits {
     return float_canonical({{ directed }}(ordered));
 }
 
-fn greater_key(x: Bits, y: Bits) -> Bits { return select(x, y, bits_less(x, y)); }
+fn combined(x: Bits, y: Bits) -> Bits { return select(x, y, bits_less(x, y)); }

@@ -1,0 +1,181 @@
+"""The count, the sum and the sum of squares of rows; and a statistic from those, in fractions."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpufma.array import reducing
+from gpufma.array.axes import Places
+from gpufma.array.operations import where
+from gpufma.array.reducing import Launch, Prepared, Request
+from gpufma.array.reductions import count_nonzero
+from gpufma.backends.reference.rounding import round_partial
+from gpufma.core import scalars
+from gpufma.core.binary import Bits
+from gpufma.core.blocks import Shape
+from gpufma.core.rounding import Rounding
+from gpufma.core.types import FLOAT64, Format, IntegerType
+from gpufma.ir.jobs import Sum
+from gpufma.ir.pairs import Pair
+from gpufma.ir.partials import LOW_SPECIAL, SPECIAL, Partial, merged
+from gpufma.ir.tracing import trace_function
+from gpufma.ir.trees import leaves
+from gpufma.ir.values import Value
+from gpufma.placement.selection import DeviceSpec
+
+# A root of this many bits, rounded to odd, rounds as the exact one does: to a word, or to two that
+# may lie at the two ends of the range.
+_ROOT_BITS, _PAIR_ROOT_BITS = 60, 2200
+
+
+class Statistic(NamedTuple):
+    name: str  # "mean", "var", "std" or "norm"
+    ddof: Fraction
+    result: Format
+    pair: type[Pair] | None
+    rounding: Rounding
+
+    @property
+    def powers(self) -> tuple[int, ...]:
+        """Of the elements, whose sums it needs."""
+        return {"mean": (1,), "norm": (2,)}.get(self.name, (1, 2))
+
+    @property
+    def types(self) -> Format | Pair:
+        return self.pair._from_words(self.result, self.result) if self.pair else self.result
+
+
+def _float_words(words: Sequence[Value], mask: Value | None, neutral: float) -> list[Value]:
+    """An integer of 64 bits needs two."""
+    x = words[0]
+    if not isinstance(x.type, Format):
+        is_long = isinstance(x.type, IntegerType) and x.type.width == 64
+        words = [
+            part.astype(np.float64) for part in ([x - (x & 0x7FF), x & 0x7FF] if is_long else [x])
+        ]
+    return [word if mask is None else where(mask, word, neutral) for word in words]
+
+
+def _prepare(
+    request: Request, kept: int, arrays: int, power: int, mode: Rounding, is_exact: bool
+) -> tuple[Prepared, Sequence[Places]]:
+    """The arguments are the terms, any mask, and addends."""
+    given = request.arguments
+    found = reducing.over_axes(request, tuple(range(kept, len(given[0].shape))), False)
+    places = [found.places[0] if k < arrays else tuple(range(kept)) for k in range(len(given))]
+    words = [word for x, own in zip(given, places) for word in x.words(own, FLOAT64, ())]
+    addends, count = len(given) - arrays, len(given[0].types)
+
+    def terms(*values: Value) -> list[Value]:
+        neutral = 0.0 if mode == Rounding.DOWN else -0.0
+        return _float_words(values[:count], values[count] if arrays > 1 else None, neutral)
+
+    program = trace_function(terms, [word.type for word in words[: len(words) - addends]]).program
+    products = tuple(itertools.product(range(len(program.outputs)), repeat=power))
+    launch = Launch(
+        Sum(program, products, (FLOAT64,) * addends, FLOAT64, mode), words, found, request
+    )
+    return launch.partial_sums if is_exact else launch, places
+
+
+class Rows(NamedTuple):
+    """The terms, and any mask of the same shape. After the `kept` axes come those of one row."""
+
+    arrays: Sequence[Any]
+    kept: int
+    device: DeviceSpec
+
+    @property
+    def shape(self) -> Shape:
+        return self.arrays[0].shape[: self.kept]
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.arrays[0].shape[self.kept :])
+
+    def at(self, key: tuple[object, ...]) -> Rows:
+        """The key indexes the kept axes."""
+        parts = [x[key] for x in self.arrays]
+        return Rows(parts, self.kept + parts[0].ndim - self.arrays[0].ndim, self.device)
+
+    def counts(self) -> Any:
+        if len(self.arrays) == 1:
+            return self.length
+        axes = tuple(range(self.kept, self.arrays[1].ndim))
+        return count_nonzero(self.arrays[1], axes, device=self.device)
+
+    def sums(
+        self, power: int, mode: Rounding, addends: Sequence[object] = (), is_exact: bool = False
+    ) -> Any:
+        """Of a power of the terms: in float64, or else a `Partial`. No row is empty."""
+        options = self.kept, len(self.arrays), power, mode, is_exact
+        return reducing.run(
+            "a statistic", _prepare, [*self.arrays, *addends], self.device, *options
+        )
+
+
+def _root(square: Fraction, bits: int) -> Fraction:
+    """Rounded to odd."""
+    top, bottom = square.as_integer_ratio()
+    shift = max(bits - (top.bit_length() - bottom.bit_length()) // 2, 0)
+    root = math.isqrt((top << 2 * shift) // bottom)
+    return Fraction(root | (root * root * bottom != top << 2 * shift), 1 << shift)
+
+
+@dataclass
+class Moments:
+    statistic: Statistic
+    counts: Bits  # in the shape of the results
+    sums: list[Partial]  # for each of the statistic's powers
+
+    @staticmethod
+    def of(statistic: Statistic, rows: Rows) -> Moments:
+        size = math.prod(rows.shape)
+        sums = [
+            rows.sums(power, statistic.rounding, is_exact=True)
+            if size * rows.length
+            else Partial.zero(size)
+            for power in statistic.powers
+        ]
+        return Moments(statistic, np.full(rows.shape, np.asarray(rows.counts())), sums)
+
+    def __add__(self, other: Moments) -> Moments:
+        sums = [merged(list(pair)).carried() for pair in zip(self.sums, other.sums)]
+        return Moments(self.statistic, self.counts + other.counts, sums)
+
+    def _value(self, count: int, first: Fraction, last: Fraction) -> Fraction | float:
+        """From the first and the last of the sums, which are finite."""
+        name, ddof, _, pair, _ = self.statistic
+        if name == "mean":
+            return first / count if count else math.nan
+        if name != "norm":
+            spread, divisor = count * last - first * first, count * max(count - ddof, Fraction(0))
+            if not divisor:
+                return math.inf if spread else math.nan
+            last = spread / divisor
+        return last if name == "var" else _root(last, _PAIR_ROOT_BITS if pair else _ROOT_BITS)
+
+    def finished(self) -> list[Bits]:
+        """The words of the results."""
+        (name, _, fmt, pair, mode), first = self.statistic, self.sums[0]
+        exact = [sums.fractions() for sums in self.sums]
+        values = list(map(self._value, self.counts.ravel().tolist(), exact[0], exact[-1]))
+        words = [np.array([fmt.bits_of(value, mode) for value in values], fmt.bits)]
+        # An infinity, a NaN and the sign of a zero are those of the sum.
+        is_special = first.flags & (SPECIAL | LOW_SPECIAL) != 0
+        as_summed = is_special | [name == "mean" and value == 0 for value in values]
+        if as_summed.any():
+            summed = round_partial(first, fmt, mode) if name in ("mean", "norm") else fmt.nan
+            words[0] = np.where(as_summed, summed, words[0])
+        if pair:
+            rests = zip(values, words[0].tolist())
+            words.append(np.array([scalars.residual_bits(*each, fmt) for each in rests], fmt.bits))
+        floats = [word.view(fmt.dtype).reshape(self.counts.shape) for word in words]
+        return leaves(pair._normalised(*floats, "host")) if pair else floats  # type: ignore[call-arg]

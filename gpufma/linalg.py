@@ -1,0 +1,5 @@
+"""As `numpy.linalg`, for what gpufma has of it."""
+
+from gpufma.algorithms.statistics import norm
+
+__all__ = ["norm"]
