@@ -29,7 +29,6 @@ from gpufma.array.hints import (
     UnaryWithTwoResults,
 )
 
-
 '''
 _TABLE = re.compile(r"(?<=<!-- operations -->\n)(\|.*\n)*")
 

@@ -102,4 +102,4 @@ def stack(arrays: Iterable[Operand], /, axis: int = 0, *, device: DeviceSpec = N
             f"stack needs arrays of one shape, not {' and '.join(map(str, sorted(shapes)))}"
         )
     at = normalize_axis_index(axis, given[0].ndim + 1) if given else 0
-    return _joined([x[(slice(None),) * at + (None, ...)] for x in given], at, device)
+    return _joined([x[(slice(None),) * at + (None,)] for x in given], at, device)

@@ -63,11 +63,13 @@ def prepare(
     return (device._backend.prepare if device else routing.prepare)(job, operands, results)
 
 
-def partial_sums(device: Device | None, job: Sum, operands: Sequence[View], kept: int) -> Partial:
+def partial_sums(
+    device: Device | None, job: Sum, operands: Sequence[View], kept: int, may_err: bool = False
+) -> Partial:
     """As `prepare`, for a back end's `partial_sums`."""
 
     def work(place: Device) -> Partial:
-        return place._backend.partial_sums(job, operands, kept)
+        return place._backend.partial_sums(job, operands, kept, may_err)
 
     return work(device) if device else routing.routed(job, operands, operands[0].shape[:kept], work)
 

@@ -33,7 +33,7 @@ def full_like(
     dtype, first = like.dtype if dtype is None else dtype, leaves(like)[0]
     if is_lazy(like):
         value = casting.astype(fill_value, dtype, device="host")
-        return np.full_like(like, value, value.dtype)
+        return np.full_like(like, value, dtype=value.dtype)
     return full(
         like.shape,
         fill_value,

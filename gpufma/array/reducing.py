@@ -113,11 +113,11 @@ class Launch:
         self._run = self._run or call.prepare(self._device, self._job, views, [output])
         self._run(views, [output])
 
-    def partial_sums(self, values: Values) -> Partial:
+    def partial_sums(self, may_err: bool, values: Values) -> Partial:
         """Of a sum, without their rounding. There is at least one."""
         assert isinstance(self._job, Sum)
         views = self._aligned([get(values) for get in self._getters])
-        return call.partial_sums(self._device, self._job, views, self._found.kept)
+        return call.partial_sums(self._device, self._job, views, self._found.kept, may_err)
 
     def __call__(self, values: Values) -> object:
         job, shape, device = self._job, self._found.result_shape, self._device

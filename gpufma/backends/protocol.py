@@ -44,8 +44,13 @@ class Backend(Protocol):
         `memory.sharing`. It compiles and checks the job's code before it first uses it.
         """
 
-    def partial_sums(self, job: Sum, operands: Sequence[View], kept: int) -> Partial:
-        """The sums without their rounding, for results of `kept` axes."""
+    def partial_sums(
+        self, job: Sum, operands: Sequence[View], kept: int, may_err: bool = False
+    ) -> Partial:
+        """The sums without their rounding, for results of `kept` axes.
+
+        If they `may_err`, a back end may save time, and state their errors.
+        """
 
     def synchronize(self) -> None:
         """Wait for all work. RuntimeError if any was lost."""

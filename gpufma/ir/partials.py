@@ -25,6 +25,8 @@ class Partial:
     base: int
     digits: Bits
     flags: Bits
+    # Only where a caller allows it: how far the digits of each may lie from the exact sum.
+    errors: list[Fraction] | None = None
 
     @staticmethod
     def zero(count: int) -> Partial:

@@ -107,7 +107,7 @@ SQUARE = Operation(
     ("x",),
     "`x * x`, rounded once.",
     rule=rules.numeric,
-    oracle=lambda mpfr, x: mpfr.square(x),
+    oracle=lambda mpfr, x: mpfr.mul(x, x),
     definition=_square,
     rounded=True,
     numpy=("square",),

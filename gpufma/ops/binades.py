@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from gpufma.core.rounding import Rounding
 from gpufma.core.types import INT32, Format, require_format, require_integer, unsigned
@@ -14,6 +15,7 @@ from gpufma.ops.record import Operation, Slope, Symbol, Term, Tracer, zero
 from gpufma.ops.selection import FMAX, FMIN, WHERE
 
 _REACH = 1 << 12  # a longer exponent changes no result
+_MPFR_UP, _MPFR_DOWN = 2, 3
 
 
 def _power_of_two(t: Tracer, exponent: Symbol, fmt: Format) -> Symbol:
@@ -66,6 +68,15 @@ def _nextafter(t: Tracer, x: Symbol, toward: Symbol) -> Symbol:
     moved = t(WHERE, t(EQUAL, x, 0), target & fmt.sign | 1, moved)
     found = t(WHERE, t(EQUAL, x, toward), toward, t.view(moved, fmt))
     return t(WHERE, t(ISNAN, x) | t(ISNAN, toward), math.nan, found)
+
+
+def _nextafter_by_mpfr(mpfr: Any, x: Any, toward: Any) -> object:
+    """A tiny step, rounded onwards. A huge number stands in for an infinity."""
+    if not (x < toward or x > toward):
+        return toward if x == toward else x + toward
+    directed, huge = mpfr.copy(), type(x)(2) ** _REACH
+    directed.round = _MPFR_UP if x < toward else _MPFR_DOWN
+    return directed.add(max(min(x, huge), -huge), (1 if x < toward else -1) / huge)
 
 
 def _of_ldexp(t: Tracer, result: Symbol, x: Sequence[Symbol], d: Sequence[Slope]) -> Slope:
@@ -132,7 +143,7 @@ NEXTAFTER = Operation(
     ("x", "toward"),
     "The neighbour of `x` on the side of `toward`, or `toward` if they are equal.",
     rule=rules.arithmetic,
-    oracle=lambda mpfr, x, toward: toward if x == toward else mpfr.next_toward(x, toward),
+    oracle=_nextafter_by_mpfr,
     derivative=lambda t, result, x, d: d[0],
     definition=_nextafter,
     numpy=("nextafter",),

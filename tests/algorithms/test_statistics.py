@@ -62,6 +62,17 @@ def test_each_is_the_exact_value_rounded_once(device, fmt, name):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
+def test_long_rows_that_an_estimate_cannot_settle(name):
+    x = hard_rows(FLOAT64, 1100)[::12]
+    x[6, 1::2], x[7] = -x[6, ::2], np.ldexp(x[7], np.arange(1100) % 200)
+    x[6, :2], x[7, 1::2] = 1e-40, -x[7, ::2] * (1 - 2.0**-52)
+    for row in x:
+        for rounding in ("nearest_even", "up"):
+            wanted = expected(name, [oracle.fractions(row)], FLOAT64, rounding)
+            assert_same_bits(FUNCTIONS[name](row, rounding=rounding), wanted[0])
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("length", [4, 6, 400])
 def test_ordinary_rows_are_rarely_in_doubt(monkeypatch, fmt, name, length):
     finished, counts = Moments.finished, []

@@ -83,7 +83,7 @@ def test_operators(device):
     [
         np.sin,
         np.add.reduce,
-        np.mean,
+        np.median,
         np.sort,
         lambda x: x**3,
         lambda x: np.add(x, x, where=True),

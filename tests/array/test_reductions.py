@@ -303,7 +303,7 @@ def test_matmul_never_builds_the_products(device):
         (lambda x: gpufma.matmul(x, 2.0), ValueError, "at least one axis"),
         (lambda x: gpufma.vecdot(x, x, add=x), ValueError, "add has shape"),
         (lambda x: gpufma.sum(x, axis=2), np.exceptions.AxisError, "out of bounds"),
-        (lambda x: gpufma.sum(x > 0), TypeError, "masks only"),
+        (lambda x: gpufma.vecdot(x > 0, x), TypeError, "masks only"),
         (lambda x: gpufma.sum(x, dtype=int), TypeError, "int64"),
     ],
 )

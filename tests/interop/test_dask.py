@@ -109,8 +109,13 @@ def test_integers_are_cast_lazily():
     assert_same_bits(dask.compute(pair.hi, pair.lo), ([2.0**53, 3.0], [1.0, 0.0]))
 
 
-X = np.ldexp(normal("f8", 12, 10), np.arange(120).reshape(12, 10) % 7 * 40)
-X[3, :4], X[4], X[5, 2], X[6, :5] = (1e308, 1e308, -1e308, -1e308), -0.0, np.inf, [1, -1, 0, 0, 0]
+WIDE = np.ldexp(normal("f8", 12, 10), np.arange(120).reshape(12, 10) % 7 * 40)
+WIDE[3, :4], WIDE[4], WIDE[5, 2], WIDE[6, :5] = (
+    (1e308, 1e308, -1e308, -1e308),
+    -0.0,
+    np.inf,
+    [1, -1, 0, 0, 0],
+)
 KEYS = np.arange(120).reshape(12, 10) * 7 % 9
 HALVED = gpufma.kernel(lambda x, y: (x / 2 - y, x > y))
 
@@ -129,12 +134,12 @@ HALVED = gpufma.kernel(lambda x, y: (x / 2 - y, x > y))
         lambda x, k: (gpufma.mean(x, 1), gpufma.std(x[:3], ddof=1), gpufma.linalg.norm(x, axis=0)),
         lambda x, k: gpufma.var(x[:, :3], 1, where=k[:, :3] > 2, keepdims=True),
         lambda x, k: gpufma.mean(k, dtype=gpufma.DoubleWord).lo,
-        lambda x, k: HALVED.sum(x, X[0], axis=0) + HALVED.max(x, 1.0),
+        lambda x, k: HALVED.sum(x, WIDE[0], axis=0) + HALVED.max(x, 1.0),
         lambda x, k: (gpufma.argmax(x), gpufma.argmin(x, 1), gpufma.count_nonzero(x, 0)),
         lambda x, k: (gpufma.sum(k), gpufma.min(k, axis=1), gpufma.sum(x, axis=1, where=k > 7)),
-        lambda x, k: (gpufma.take(x, KEYS[:2] - 3, 1, mode="clip"), gpufma.take(X, k)),
+        lambda x, k: (gpufma.take(x, KEYS[:2] - 3, 1, mode="clip"), gpufma.take(WIDE, k)),
         lambda x, k: (
-            gpufma.stack([x, X], 1),
+            gpufma.stack([x, WIDE], 1),
             gpufma.concatenate([k, k.astype("i4")]),
             gpufma.ones_like(x),
         ),
@@ -142,6 +147,6 @@ HALVED = gpufma.kernel(lambda x, y: (x / 2 - y, x > y))
     ],
 )
 def test_whole_programs_stay_lazy_and_exact(call):
-    actual = call(da.from_array(X, (5, 4)), da.from_array(KEYS, (7, 3)))
+    actual = call(da.from_array(WIDE, (5, 4)), da.from_array(KEYS, (7, 3)))
     assert all(isinstance(x, da.Array) for x in leaves(actual))
-    assert_same_bits(dask.compute(*leaves(actual)), tuple(leaves(call(X, KEYS))))
+    assert_same_bits(dask.compute(*leaves(actual)), tuple(leaves(call(WIDE, KEYS))))

@@ -107,7 +107,7 @@ def leak(x):
         (lambda x: loop(2, lambda i, s: s + X[i + 1], x), "tables="),
         (lambda x: loop(2, lambda i, s: {"b": x}, {"a": x}), r"keys \['a'\], not \['b'\]"),
         (lambda x: gpufma.floor(gpufma.DoubleWord(x)), r"x.astype\(np.float64\)"),
-        (lambda x: np.linalg.norm(x), "np.linalg.norm does not"),
+        (lambda x: np.linalg.det(x), "np.linalg.det does not"),
     ],
 )
 def test_errors_say_what_to_write(function, message):

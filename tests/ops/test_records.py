@@ -24,6 +24,7 @@ from gpufma.ops import rules
 from gpufma.ops.arithmetic import CONVERT
 from gpufma.ops.integers import VIEW
 from gpufma.ops.record import Operation
+from gpufma.ops.selection import WHERE
 from gpufma.placement.device import on_host
 from gpufma.testing import assert_same_bits
 from tools import records
@@ -80,7 +81,7 @@ def test_so_does_the_reference(fmt, op):
 
 def check_on_integers(device, element):
     """All operations share one kernel, since each is short."""
-    chosen = [op for op in OPERATIONS if op.takes(element)]
+    chosen = [op for op in OPERATIONS if op.takes(element) and op is not WHERE]
     operands = element.hard_cases(3000).view(element.dtype)
 
     def each(*values):

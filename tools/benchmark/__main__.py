@@ -5,7 +5,7 @@ import click
 import gpufma
 from gpufma.core.types import FORMATS
 
-from . import compiling, core, gpu, host, include, overheads, reductions, sweep
+from . import compiling, core, gpu, host, include, overheads, programs, reductions, sweep
 from .timing import Table
 
 SUITES = {
@@ -14,6 +14,8 @@ SUITES = {
     "kernels": core.kernels,
     "host": host.host,
     "reductions": reductions.reductions,
+    "host-programs": programs.host_programs,
+    "programs": programs.programs,
     "first-call": core.first_call,
     "compiling": compiling.compiling,
     "include": include.include,

@@ -61,3 +61,31 @@ def polyval(coefficients):
         return value + correction
 
     return elementwise(of_one)
+
+
+@njit(parallel=True)
+def accelerations(x, y, z, mass, softening):
+    found = np.empty((3, len(x)))
+    for i in prange(len(x)):
+        along_x = along_y = along_z = 0.0
+        for j in range(len(x)):
+            dx, dy, dz = x[j] - x[i], y[j] - y[i], z[j] - z[i]
+            square = dx * dx + dy * dy + dz * dz + softening
+            strength = mass[j] / (square * np.sqrt(square))
+            along_x += dx * strength
+            along_y += dy * strength
+            along_z += dz * strength
+        found[0, i], found[1, i], found[2, i] = along_x, along_y, along_z
+    return found
+
+
+@njit(parallel=True)
+def mandelbrot(real, imaginary, depth):
+    counts = np.empty((len(imaginary), len(real)), np.int32)
+    for row in prange(len(imaginary)):
+        for column in range(len(real)):
+            x, y, count = real[column], imaginary[row], 0
+            while count < depth and x * x + y * y <= 4:
+                x, y, count = x * x - y * y + real[column], 2 * x * y + imaginary[row], count + 1
+            counts[row, column] = count
+    return counts

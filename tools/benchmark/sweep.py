@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import gpufma
-from gpufma.core.types import FLOAT64, FORMATS, MASK
+from gpufma.core.types import FLOAT64, FORMATS, INT32, MASK
 from gpufma.ir.trees import leaves
 from gpufma.ops import PUBLIC
 
@@ -40,23 +40,27 @@ _COUNTERPARTS = {
     "fma": lambda a, b, c: a * b + c,
     "fma_relu": lambda a, b, c: np.maximum(a * b + c, 0),
     "where": np.where,
+    "clip": np.clip,
     "two_prod": lambda a, b: a * b - a * b,
     "two_sum": lambda a, b: b - (a + b - a),
     "fast_two_sum": lambda a, b: b - (a + b - a),
 }
 
 
-def _on_floats(function, masks):
-    """`function`, with a comparison in the place of each mask."""
-    return lambda *operands: function(*(x < 0 if mask else x for x, mask in zip(operands, masks)))
+_FROM_FLOATS = {MASK: lambda x: x < 0, INT32: lambda x: x.astype("i4")}
+
+
+def _on_floats(function, types):
+    """`function`, with a comparison for each mask, and a cast for an exponent."""
+    casts = [_FROM_FLOATS.get(element, lambda x: x) for element in types]
+    return lambda *operands: function(*(cast(x) for cast, x in zip(casts, operands)))
 
 
 def _of_record(op):
-    ours = getattr(gpufma, op.name)
+    ours, types = getattr(gpufma, op.name), op.operand_types(FLOAT64)
     peer = getattr(np, op.numpy[0]) if op.numpy else _COUNTERPARTS[op.name]
-    masks = tuple(element is MASK for element in op.operand_types(FLOAT64))
-    if any(masks):
-        ours, peer = gpufma.kernel(_on_floats(ours, masks)), _on_floats(peer, masks)
+    if _FROM_FLOATS.keys() & types:
+        ours, peer = gpufma.kernel(_on_floats(ours, types)), _on_floats(peer, types)
     return ours, peer, len(op.parameters)
 
 
@@ -80,6 +84,7 @@ OTHERS = {
         1,
     ),
     **{name: _same(name, 1) for name in ("sum", "max", "min", "any", "all")},
+    **{name: _same(name, 1) for name in ("mean", "var", "cumsum", "argmax", "count_nonzero")},
     **{name: _same(name, 2) for name in ("dot", "vecdot")},
     "matmul": (
         lambda a, b, **options: gpufma.matmul(_square(a), _square(b), **options),

@@ -24,6 +24,7 @@ from gpufma.array.hints import Axes, DTypeLike, Operand, RoundingName, of_one_ar
 from gpufma.array.operands import as_array, is_lazy, python_number
 from gpufma.array.reductions import checked_mask
 from gpufma.core import blocks
+from gpufma.core.binary import Bits
 from gpufma.core.rounding import parse_rounding
 from gpufma.core.types import FLOAT64, Format
 from gpufma.ir.pairs import PairType, element_type
@@ -36,11 +37,22 @@ _FEW_ROWS, _LONG_ROW = 8, 1 << 14
 _EXACT_ROWS, _GATHERED_TERMS = 1 << 12, 1 << 22  # at a time
 
 
+def _finished(statistic: Statistic, rows: Rows) -> list[Bits]:
+    if not statistic.pair:
+        ends = [
+            moments.finished() for moments in Moments.of(statistic, rows, "close").at_both_ends()
+        ]
+        low, high = (words[0].view(statistic.result.bits) for words in (ends[0], ends[-1]))
+        if len(ends) == 1 or ((low == high) & (low & statistic.result.magnitude != 0)).all():
+            return ends[0]
+    return Moments.of(statistic, rows).finished()
+
+
 def _exactly(statistic: Statistic, rows: Rows) -> list[Any]:
     """The words of all results, as NumPy's."""
     words = [np.empty(rows.shape, element.dtype) for element in leaves(statistic.types)]
     for box in blocks.boxes(rows.shape, _EXACT_ROWS) if math.prod(rows.shape) else ():
-        for word, found in zip(words, Moments.of(statistic, rows.at((*box, ...))).finished()):
+        for word, found in zip(words, _finished(statistic, rows.at((*box, ...)))):
             blocks.within(word, box)[...] = found
     return words
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -33,6 +34,10 @@ from gpufma.placement.selection import DeviceSpec
 # A root of this many bits, rounded to odd, rounds as the exact one does: to a word, or to two that
 # may lie at the two ends of the range.
 _ROOT_BITS, _PAIR_ROOT_BITS = 60, 2200
+
+
+# Of sums: in float64, or as a `Partial` that may state errors, or as one without.
+Form: TypeAlias = Literal["rounded", "close", "exact"]
 
 
 class Statistic(NamedTuple):
@@ -64,7 +69,7 @@ def _float_words(words: Sequence[Value], mask: Value | None, neutral: float) -> 
 
 
 def _prepare(
-    request: Request, kept: int, arrays: int, power: int, mode: Rounding, is_exact: bool
+    request: Request, kept: int, arrays: int, power: int, mode: Rounding, form: Form
 ) -> tuple[Prepared, Sequence[Places]]:
     """The arguments are the terms, any mask, and addends."""
     given = request.arguments
@@ -82,7 +87,7 @@ def _prepare(
     launch = Launch(
         Sum(program, products, (FLOAT64,) * addends, FLOAT64, mode), words, found, request
     )
-    return launch.partial_sums if is_exact else launch, places
+    return launch if form == "rounded" else partial(launch.partial_sums, form == "close"), places
 
 
 class Rows(NamedTuple):
@@ -112,10 +117,10 @@ class Rows(NamedTuple):
         return count_nonzero(self.arrays[1], axes, device=self.device)
 
     def sums(
-        self, power: int, mode: Rounding, addends: Sequence[object] = (), is_exact: bool = False
+        self, power: int, mode: Rounding, addends: Sequence[object] = (), form: Form = "rounded"
     ) -> Any:
-        """Of a power of the terms: in float64, or else a `Partial`. No row is empty."""
-        options = self.kept, len(self.arrays), power, mode, is_exact
+        """Of a power of the terms. No row is empty."""
+        options = self.kept, len(self.arrays), power, mode, form
         return reducing.run(
             "a statistic", _prepare, [*self.arrays, *addends], self.device, *options
         )
@@ -134,12 +139,13 @@ class Moments:
     statistic: Statistic
     counts: Bits  # in the shape of the results
     sums: list[Partial]  # for each of the statistic's powers
+    side: int = 0  # the direction in which the sums' errors move the result
 
     @staticmethod
-    def of(statistic: Statistic, rows: Rows) -> Moments:
+    def of(statistic: Statistic, rows: Rows, form: Form = "exact") -> Moments:
         size = math.prod(rows.shape)
         sums = [
-            rows.sums(power, statistic.rounding, is_exact=True)
+            rows.sums(power, statistic.rounding, form=form)
             if size * rows.length
             else Partial.zero(size)
             for power in statistic.powers
@@ -158,14 +164,29 @@ class Moments:
         if name != "norm":
             spread, divisor = count * last - first * first, count * max(count - ddof, Fraction(0))
             if not divisor:
-                return math.inf if spread else math.nan
+                return math.inf if spread > 0 else math.nan
             last = spread / divisor
+        if last < 0:  # only the lower end of an interval is
+            return math.nan
         return last if name == "var" else _root(last, _PAIR_ROOT_BITS if pair else _ROOT_BITS)
+
+    def at_both_ends(self) -> list[Moments]:
+        """Exact moments whose statistics enclose the true ones; one set if there are no errors."""
+        if not any(sums.errors for sums in self.sums):
+            return [self]
+        return [replace(self, side=side) for side in (-1, 1)]
+
+    def _shifted(self, sums: Partial, power: int) -> list[Fraction]:
+        """A variance falls as the magnitude of the first sum grows."""
+        pairs = zip(sums.fractions(), sums.errors or itertools.repeat(Fraction(0)))
+        if power == 1 and len(self.sums) == 2:
+            return [max(abs(total) - self.side * error, Fraction(0)) for total, error in pairs]
+        return [total + self.side * error for total, error in pairs]
 
     def finished(self) -> list[Bits]:
         """The words of the results."""
         (name, _, fmt, pair, mode), first = self.statistic, self.sums[0]
-        exact = [sums.fractions() for sums in self.sums]
+        exact = list(map(self._shifted, self.sums, self.statistic.powers))
         values = list(map(self._value, self.counts.ravel().tolist(), exact[0], exact[-1]))
         words = [np.array([fmt.bits_of(value, mode) for value in values], fmt.bits)]
         # An infinity, a NaN and the sign of a zero are those of the sum.

@@ -38,6 +38,7 @@ from gpufma.backends.reference.evaluator import HostRun
 from gpufma.backends.reference.rounding import round_partial
 from gpufma.core.binary import Bits
 from gpufma.core.rounding import Rounding
+from gpufma.core.scalars import to_fraction
 from gpufma.core.types import FLOAT64
 from gpufma.ir.jobs import Binned, Contraction, Fused, Job, Map, Reduction, Scan, Segmented, Sum
 from gpufma.ir.partials import Partial
@@ -178,16 +179,35 @@ class LlvmBackend(ReferenceBackend):
         except CannotCompile:
             return super().prepare(job, operands, results)
 
-    def partial_sums(self, job: Sum, operands: Sequence[View], kept: int) -> Partial:
+    def _of_few_terms(
+        self, job: Sum, layout: RowLayout, arrays: Arrays, is_rough: bool
+    ) -> Partial | None:
+        """None if the fold lost too much, or a row is all zeros, whose signs matter."""
+        form = FoldForm(job.plain(), 2 if is_rough else levels_to_hold(job), is_rough)
+        terms, bounds = self.compiler.fold_of(form).few_terms(layout, arrays)
+        greatest = (bounds & FLOAT64.magnitude).max(axis=1)
+        if (
+            greatest.max() >= (FLOAT64.infinity if is_rough else 1)
+            or not (terms << 1).any(axis=(1, 2)).all()
+        ):
+            return None
+        few = [terms, np.empty(len(terms))]
+        sums = self.compiler.digits(_OF_FLOAT64).partial(RowLayout(few), few)
+        if is_rough:
+            sums.errors = [
+                2 * bounds.shape[1] * to_fraction(bits, FLOAT64) for bits in greatest.tolist()
+            ]
+        return sums
+
+    def partial_sums(
+        self, job: Sum, operands: Sequence[View], kept: int, may_err: bool = False
+    ) -> Partial:
         unused = np.broadcast_to(job.result.bits.type(0), operands[0].shape[:kept])
         arrays = [*cast("list[Bits]", operands), unused]
         layout = RowLayout(arrays)
         try:
-            if layout.rows <= BLOCK and layout.length >= 2 * BLOCK and not job.addends:
-                terms = self.compiler.fold(job, levels_to_hold).exact_terms(layout, arrays)
-                if terms is not None:
-                    few = [terms, np.empty(len(terms))]
-                    return self.compiler.digits(_OF_FLOAT64).partial(RowLayout(few), few)
-            return self.compiler.digits(job).partial(layout, arrays)
+            is_long = layout.rows <= BLOCK and layout.length >= 2 * BLOCK and not job.addends
+            sums = self._of_few_terms(job, layout, arrays, may_err) if is_long else None
+            return sums or self.compiler.digits(job).partial(layout, arrays)
         except CannotCompile:
             return super().partial_sums(job, operands, kept)

@@ -88,9 +88,10 @@ class Compiler:
     def map(self, form: MapForm) -> CompiledMap:
         return self.cached(self._map, form)
 
-    def fold(self, job: Reduction, levels: Callable[[Sum], int] = levels_to_round) -> CompiledFold:
-        form = FoldForm(job.plain(), levels(job)) if isinstance(job, Sum) else FoldForm(job)
-        return self.fold_of(form)
+    def fold(self, job: Reduction) -> CompiledFold:
+        return self.fold_of(
+            FoldForm(job.plain(), levels_to_round(job)) if isinstance(job, Sum) else FoldForm(job)
+        )
 
     def fold_of(self, form: FoldForm) -> CompiledFold:
         return self.cached(self._fold, form)

@@ -55,7 +55,9 @@ class ReferenceBackend:
             return cast(Run, partial(groups.binned, job))
         return cast(Run, aggregates.prepare(job, operands[0], results[0].ndim))
 
-    def partial_sums(self, job: Sum, operands: Sequence[View], kept: int) -> Partial:
+    def partial_sums(
+        self, job: Sum, operands: Sequence[View], kept: int, may_err: bool = False
+    ) -> Partial:
         boxes = summing.partials(job, cast("Sequence[Bits]", operands), kept)
         return concatenated([sums for _, sums in boxes])
 

@@ -147,7 +147,9 @@ class WgpuBackend:
             self._report()
 
     @exclusive
-    def partial_sums(self, job: Sum, operands: Sequence[View], kept: int) -> Partial:
+    def partial_sums(
+        self, job: Sum, operands: Sequence[View], kept: int, may_err: bool = False
+    ) -> Partial:
         sums = reductions.partial_sums(self.context, self.compiler, job, operands, kept)
         self._report()
         return sums

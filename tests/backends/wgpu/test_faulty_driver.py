@@ -82,8 +82,12 @@ def by_default(own, monkeypatch):
         ("emulated fma", r"\+ odd, nearest", "+ 1u, nearest"),
         ("sums of rows", r"u32\(sticky != 0\)|min\(head.x, 1u\)", "0u"),
         ("long sum", r"& 0xffffu\)\);", "& 0xfffeu));"),
-        ("long sum", r"totals\[first \+ u32\(k\)\] = digits\[k\]", "totals[first + u32(k)] = 0"),
-        ("max", r"k \+ \du < params.length", "true"),
+        (
+            "long sum",
+            r"totals\[carried \+ u32\(k\)\] = digits\[k\]",
+            "totals[carried + u32(k)] = 0",
+        ),
+        ("max", r"k \+ \du < length", "true"),
         ("indexing", r"at1 \* params.in0_stride1", "at1"),
     ],
 )

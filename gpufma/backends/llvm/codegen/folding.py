@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gpufma.backends.llvm.codegen import statements
 from gpufma.backends.llvm.codegen.emitter import WORD, Function, Module, Register, Term
-from gpufma.backends.llvm.codegen.folds import AggregateFold, Fold, State, SumFold
+from gpufma.backends.llvm.codegen.folds import AggregateFold, Fold, RoughFold, State, SumFold
 from gpufma.backends.llvm.codegen.rows import BLOCK, Rows, factors
 from gpufma.backends.llvm.codegen.walks import Shared, entry_point
 from gpufma.ir.jobs import Reduction, Sum
@@ -26,6 +26,7 @@ TURNS_BYTES = TURNS * 8 * STATE_BYTES
 class FoldForm(NamedTuple):
     job: Reduction
     levels: int = 0  # of a sum
+    is_rough: bool = False  # with two levels
 
 
 class Folding:
@@ -34,9 +35,13 @@ class Folding:
     def __init__(self, module: Module, form: FoldForm, shared: Shared) -> None:
         job, has_fma = form.job, module.processor.has_fma
         self._module, self._job, self._shared = module, job, shared
-        self.fold: Fold = (
-            SumFold(job, form.levels, has_fma) if isinstance(job, Sum) else AggregateFold(job)
-        )
+        self.fold: Fold
+        if isinstance(job, Sum):
+            self.fold = (
+                RoughFold(job, has_fma) if form.is_rough else SumFold(job, form.levels, has_fma)
+            )
+        else:
+            self.fold = AggregateFold(job)
         widest = max(self.fold.itemsize, *(element.itemsize for element in job.operands))
         self.lanes = module.processor.vector_bytes // widest
         self.take = self._write_take()

@@ -120,14 +120,18 @@ class SumFold:
         tiny = (abs(product) < power_of_two(-968)) & x.differs(0) & y.differs(0)
         return [*sums, bound + tiny.choose(product.like(FLOAT64.min_normal), 0)]
 
+    def _with_term(self, state: State, factors: Sequence[Register], is_exact: bool) -> State:
+        """`is_exact` says that float64 holds the product."""
+        product = functools.reduce(operator.mul, factors)
+        state = self._with(state, product)
+        return state if is_exact else self._product_error(state, factors[0], factors[1], product)
+
     def added(self, state: State, values: Sequence[Register], present: Register | None) -> State:
         formats, before = self._job.factors, state
         wide = [widen(x, fmt, 64) for x, fmt in zip(values, formats)]
         for term in self._job.terms:
-            product = functools.reduce(operator.mul, (wide[k] for k in term))
-            state = self._with(state, product)
-            if len(term) == 2 and any(formats[k] is FLOAT64 for k in term):
-                state = self._product_error(state, wide[term[0]], wide[term[1]], product)
+            is_exact = len(term) == 1 or all(formats[k] is not FLOAT64 for k in term)
+            state = self._with_term(state, [wide[k] for k in term], is_exact)
         return [present.choose(*pair) for pair in zip(state, before)] if present else state
 
     def merged(self, state: State, other: State) -> State:
@@ -156,3 +160,28 @@ class SumFold:
             return lower, doubtful | is_zero
         zero = first.bits().equals(FLOAT64.sign).choose(lower.like(fmt.sign), 0)
         return is_zero.choose(zero, lower), doubtful
+
+
+class RoughFold(SumFold):
+    """As two sums, in half of the operations, with a bound that is never 0.
+
+    The second sum takes the errors by plain additions. Each of those errs by at most 2**-53 of its
+    result, which is at most that sum before and after together. The first bound covers all
+    underflow.
+    """
+
+    def __init__(self, job: Sum, has_fma: bool) -> None:
+        super().__init__(job, 2, has_fma)
+
+    def empty(self, code: Function, lanes: int) -> State:
+        high, low, _ = super().empty(code, lanes)
+        return [high, low, low.like(power_of_two(-1000))]
+
+    def _with_term(self, state: State, factors: Sequence[Register], is_exact: bool) -> State:
+        if not self._has_fma:
+            return super()._with_term(state, factors, is_exact)
+        (high, low, bound), product = state, functools.reduce(operator.mul, factors)
+        fma = functools.partial(product.code.rounded, "fma", product.kind)
+        high, error = two_sum(high, product)
+        low += error if is_exact else error + fma(*factors, -product)
+        return [high, low, fma(abs(low), low.like(power_of_two(-51)), bound)]

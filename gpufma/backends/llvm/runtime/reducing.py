@@ -94,10 +94,11 @@ class CompiledFold:
         threads.for_each(work, begins)
         return states
 
-    def exact_terms(self, layout: RowLayout, arrays: Arrays) -> Bits | None:
-        """For each of at most BLOCK rows of a sum, a few float64 with the same exact sum.
+    def few_terms(self, layout: RowLayout, arrays: Arrays) -> tuple[Bits, Bits]:
+        """For each of at most BLOCK rows of a sum, the bits of a few float64, and of as many
+        bounds.
 
-        None if the fold lost a bit, or a row is all zeros, whose signs matter.
+        The exact sum is within twice the sum of the bounds of the sum of those terms.
         """
         rows, (parts, lanes) = layout.rows, self._vector_of_sums
         states = self.states(layout, arrays, range(rows), MOST_TASK // rows).view(np.uint64)
@@ -105,8 +106,7 @@ class CompiledFold:
             len(states), -1, parts, lanes
         )
         by_row = vectors.transpose(1, 3, 0, 2).reshape(-1, len(states), parts)[:rows]
-        sums, bounds = by_row[..., :-1], by_row[..., -1]
-        return None if bounds.any() or not (sums << 1).any(axis=(1, 2)).all() else sums
+        return by_row[..., :-1], by_row[..., -1]
 
     def in_parts(self, layout: RowLayout, arrays: Arrays, rows: range, span: int) -> Bits | None:
         states = self.states(layout, arrays, rows, span)
