@@ -12,21 +12,25 @@
 @compute @workgroup_size({{ workgroup_size }})
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     {{ elements.count_dispatch() }}
-    if id.x >= params.count {
+    if id.x >= params.invocations {
         return;
     }
-    // Keys are below 2^31, so the low word of each will do.
-    let key = keys[(params.keys_offset + id.x) * {{ keys.words }}u];
-    let counter = key * params.copies + ((params.first + id.x) >> params.stretch_bits);
+    // A few terms share the cost of starting an invocation. Neighbours take neighbouring terms.
+    let first = id.x / {{ workgroup_size }}u * {{ workgroup_size * each }}u + id.x % {{ workgroup_size }}u;
+    for (var term = first; term < min(first + {{ workgroup_size * each }}u, params.count); term += {{ workgroup_size }}u) {
+        // Keys are below 2^31, so the low word of each will do.
+        let key = keys[(params.keys_offset + term) * {{ keys.words }}u];
+        let counter = key * params.copies + ((params.first + term) >> params.stretch_bits);
 {% if stage == "count" %}
-    atomicAdd(&counts[counter + 1u], 1u);
+        atomicAdd(&counts[counter + 1u], 1u);
 {% elif stage == "rank" %}
-    ranks[id.x] = atomicAdd(&counts[counter + 1u], 1u);
+        ranks[term] = atomicAdd(&counts[counter + 1u], 1u);
 {% else %}
-    let place = counts[counter] + ranks[id.x] - params.sorted_first;
-    if place < params.sorted_count {
-        let weight = {{ elements.load("weights", weights, "params.weights_offset + id.x") }};
-        {{ elements.store("sorted", weights, "place", "weight") | indent(4) }}
-    }
+        let place = counts[counter] + ranks[term] - params.sorted_first;
+        if place < params.sorted_count {
+            let weight = {{ elements.load("weights", weights, "params.weights_offset + term") }};
+            {{ elements.store("sorted", weights, "place", "weight") | indent(8) }}
+        }
 {% endif %}
+    }
 }

@@ -132,9 +132,7 @@ class LlvmBackend(ReferenceBackend):
         # A long prefix is often far smaller than the errors of one sum.
         form = FoldForm(job.total, 2 if isinstance(job, Scan) else levels_to_round(job.total))
         compiler, run = self.compiler, partial(protocol.run, self)
-        helpers = Helpers(
-            compiler.fold_of, compiler.digits, partial(compiler.cached, self._prefixes), run
-        )
+        helpers = Helpers(compiler.fold_of, compiler.digits, self._prefixes, run)
         compiled = kind(form, compiler.written(write, form), helpers)
         if fault := checking.group_fault(
             job, BLOCK, lambda operands, result: compiled(operands, [result])

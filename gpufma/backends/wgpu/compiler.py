@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from functools import cache, partial
-from typing import TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 from gpufma.backends.wgpu.checks import aggregate_check, canaries, integers, map_check, sum_check
 from gpufma.backends.wgpu.codegen.aggregate_shader import AggregateForm
@@ -16,14 +16,16 @@ from gpufma.backends.wgpu.runtime.compiled_sum import CompiledSum
 from gpufma.backends.wgpu.runtime.context import Context
 from gpufma.backends.wgpu.runtime.errors import ShaderFault, no_right_shader
 from gpufma.backends.wgpu.runtime.kernels import CompiledKernel
-from gpufma.core.caching import Sized
 from gpufma.core.types import Format
 from gpufma.ir.program import Program
 
-Compiled = TypeVar("Compiled", CompiledKernel, CompiledSum, CompiledAggregate)
 
-Kept = TypeVar("Kept", bound=Sized)
+class Code(Protocol):
+    source: str
+    nbytes: int
 
+
+Compiled = TypeVar("Compiled", bound=Code)
 # Verdicts live in memory only: a stale one on disk could give wrong bits.
 verdict = cache(canaries.judge)
 
@@ -38,11 +40,11 @@ class Compiler:
         self.int64 = variant != "emulated" and "shader-int64" in context.device.features
         self.int64_fault: str | None = None
 
-    def cached(self, make: Callable[..., Kept], *key: Hashable) -> Kept:
+    def cached(self, make: Callable[..., Compiled], *key: Hashable) -> Compiled:
         cache = self._context.compiled
         found = cache.get((self, *key))
         if found is not None:
-            return cast("Kept", found)
+            return cast("Compiled", found)
         compiled = make(*key)
         cache.put((self, *key), compiled, compiled.nbytes)
         return compiled
@@ -114,7 +116,13 @@ class Compiler:
         check: Callable[[Compiled], None],
         form: SumForm | AggregateForm,
     ) -> Compiled:
+        return self.checked_reduction(partial(kind, self._context, form), check)
+
+    def checked_reduction(
+        self, build: Callable[[bool], Compiled], check: Callable[[Compiled], None]
+    ) -> Compiled:
+        """`build` is told whether to load u64."""
         try:
-            return self._checked(partial(kind, self._context, form), check)
+            return self._checked(build, check)
         except ShaderFault as fault:
             raise no_right_shader("this reduction", self._context.name, fault) from fault

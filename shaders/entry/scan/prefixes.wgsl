@@ -37,11 +37,14 @@ const PIECE = {{ piece }}u;
 const PART = {{ part }}u;
 
 // The terms of a piece from `begin` up to `end`, or as many as it has. `row` counts the pieces of all rows.
+// `begin` is 0 unless there is one lane.
 fn share_of(task: u32, begin: u32, end: u32) -> Share {
     let first = task % params.pieces * PIECE;
-    let length = min(params.length - first, end);
     let start = params.x0_offset + task / params.pieces * params.length + first;
-    return Share(task, length, begin, max(length, begin) - begin, false, start);
+    let skipped = start % LANES;
+    let length = min(params.length - first, end) + skipped;
+    let count = (max(length, begin) - begin + (LANES - 1u)) / LANES;
+    return Share(task, skipped, length, begin, count, false, start - skipped);
 }
 {% endblock %}
 
@@ -68,7 +71,10 @@ fn share_of(task: u32, begin: u32, end: u32) -> Share {
         let sign_word = u32(i32(sum{{ grid.window_words - 1 }}) >> 31u);
         let is_small = ({% for k in range(job.result.words, grid.window_words) %}(sum{{ k }} ^ sign_word){{ " | " if not loop.last }}{% endfor %}) == 0u;
         missed |= sticky & !settled & (is_small | (offset == 0u));
-        store_rounded(share.x0 - params.x0_offset + at, Window(array(sum{{ range(grid.window_words) | join(", sum") }}), base, flags));
+        if present {
+            let window = Window(array(sum{{ range(grid.window_words) | join(", sum") }}), base, flags);
+            store_rounded(share.x0 - params.x0_offset + element, window);
+        }
 {% endblock %}
 
 {% block digits_start %}
@@ -94,7 +100,7 @@ fn share_of(task: u32, begin: u32, end: u32) -> Share {
         low = min(low, high);
         {{ digits.carry() | indent(4) }}
         {{ digits.leading_window(grid.window_words) | indent(4) }}
-        store_rounded(share.x0 - params.x0_offset + at, window);
+        store_rounded(share.x0 - params.x0_offset + element, window);
 {% endblock %}
 
 {% block main %}

@@ -69,16 +69,18 @@ fn totals_of(run: Run) -> u32 { return select(BEGUN, FIRST_CHUNK + run.begin / C
 {# `row` is where the sum goes. A task that is not `wanted` has no terms, and writes nothing. #}
 {% macro share_of_run() %}
 fn share_of_run(run: Run, wanted: bool, row: u32, begin: u32, end: u32) -> Share {
-    let length = select(0u, end - begin, wanted);
+    let skipped = begin % LANES;
+    let length = select(0u, end - begin + skipped, wanted & (end > begin));
     let addends = wanted & run.starts & (begin == run.begin);
     return Share(
         select(NO_ROW, row, wanted),
+        skipped,
         length,
         0u,
         (length + (LANES - 1u)) / LANES,
         addends,
 {% for x in operands %}
-        params.{{ x.name }}_offset + {{ "begin" if loop.index0 < job.varying else "run.row" }},
+        params.{{ x.name }}_offset + {{ "begin - skipped" if loop.index0 < job.varying else "run.row" }},
 {% endfor %}
     );
 }

@@ -20,9 +20,10 @@ const BELOW_ANCHOR = {{ below_anchor }};
 const NO_ROW = 0xffffffffu;
 
 // `count` packets from `first`, `params.weave` apart, of a row of `length` terms; and where that row
-// starts in each operand.
+// starts in each operand. A row that starts within a packet counts from there, and skips some terms.
 struct Share {
     row: u32,
+    skipped: u32,
     length: u32,
     first: u32,
     count: u32,

@@ -1,5 +1,6 @@
 {# Reads the elements of `share`, applies the job's program, and runs the caller's statements on each
-   `term`. They also see `present`, which is false beyond the end of the row, and `low_product`, which
+   `term`. They also see its `element` in the row, `present`, which is false outside the row,
+   and `low_product`, which
    is true for a product with a low word.
 
    If `unrolled`, each lane of a packet has its own code, and the loop ends once `missed` is set. #}
@@ -28,7 +29,8 @@
 {% for fmt in job.factors %}
             let factor{{ loop.index0 }} = factor_{{ fmt.suffix }}({{ body.results[loop.index0][0] }});
 {% endfor %}
-            let present = {{ "true" if loop.first else "at * LANES + %du < share.length" % loop.index0 }};
+            let element = at * LANES + {{ "lane" if looped else "%du" % loop.index0 }};
+            let present = (element >= share.skipped){{ " & (element < share.length)" if not loop.first }};
 {% for term in job.terms %}
             {
                 let term = {{ "product" if term | length == 2 else "single" }}_term(factor{{ term | join(", factor") }});

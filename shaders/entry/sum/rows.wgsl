@@ -7,6 +7,7 @@ fn share_in_row(row: u32, first: u32, count: u32) -> Share {
     let addends = (first == 0u) & (params.addends != 0u);
     return Share(
         row,
+        0u,
         params.length,
         first,
         count,

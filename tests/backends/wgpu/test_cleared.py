@@ -105,9 +105,9 @@ def shaders():
         for stage in ("whole", "segment"):
             for packed in (False, True):
                 yield sum_shader(SumForm(job, stage, 2, 4, packed), packed).source
-        yield from (shader.source for shader in segment_shaders(Segmented(job)))
+        yield from (shader.source for shader in segment_shaders(Segmented(job), True))
         plain = Sum(identity(fmt), ((0,),), (), fmt, Rounding.UP)
-        yield from (prefix_shader(plain, on_digits).source for on_digits in (False, True))
+        yield from (prefix_shader(plain, on_digits, True).source for on_digits in (False, True))
         yield from (bin_shader(Binned(INT64, plain), stage).source for stage in ("rank", "move"))
     yield from (integer_scan_shader(INT64, first).source for first in (False, True))
     looking_up = trace_function(

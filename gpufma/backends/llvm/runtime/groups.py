@@ -35,7 +35,9 @@ _KEYS = 1 << 22  # that are looked up at a time
 
 
 class Helpers(NamedTuple):
-    """What these jobs need of their back end. Each part is compiled at its first use."""
+    """What these jobs need of their back end. Only the calling thread may ask: a self-check holds
+    the compiler's lock while it waits for the others.
+    """
 
     fold: Callable[[FoldForm], CompiledFold]
     digits: Callable[[Sum], CompiledDigits]
@@ -72,7 +74,7 @@ class CompiledSegments(CompiledGroups):
         offsets, (rows, count) = as_offsets(operands[-1]), result.shape
         shape, longest = (rows, count, terms[0].shape[1]), reducing.MOST_TASK
         arrays = [*(np.broadcast_to(x[:, np.newaxis], shape) for x in terms), *addends, result]
-        layout, tasks = RowLayout(arrays), self._tasks(offsets)
+        layout, tasks, digits = RowLayout(arrays), self._tasks(offsets), self._helpers.digits(job)
 
         def work(number: int) -> None:
             row, (begin, end) = number // len(tasks), tasks[number % len(tasks)]
@@ -81,7 +83,7 @@ class CompiledSegments(CompiledGroups):
             if doubts is not None:
                 places = np.flatnonzero(doubts[: end - begin] & (np.diff(own) <= longest))
                 bounds = np.stack([own[places], own[places + 1]], axis=1)
-                self._helpers.digits(job).settle_between(layout, arrays, places + first, bounds)
+                digits.settle_between(layout, arrays, places + first, bounds)
 
         each_task(work, range(rows * len(tasks)), shape[2] < reducing.LEAST_TASK // 8)
         # Only the last segment of a task can be so long that it needs threads of its own.
@@ -93,11 +95,15 @@ class CompiledSegments(CompiledGroups):
 
 
 class CompiledScan(CompiledGroups):
+    def __init__(self, form: FoldForm, library: Library, helpers: Helpers) -> None:
+        super().__init__(form, library, helpers)
+        self._exact = helpers.prefixes(self._job)
+        self.nbytes += self._exact.nbytes
+
     def _settle(self, terms: Bits, result: Bits, stop: int | None = None) -> None:
         """Of runs along the last axis, up to the element `stop`."""
         arrays, digits = [terms, result], np.zeros(grid_of(self._job).digits + 1, np.int64)
-        library = self._helpers.prefixes(self._job)
-        layout, entry = RowLayout(arrays), library.entry("prefixes")
+        layout, entry = RowLayout(arrays), self._exact.entry("prefixes")
         for (span,) in blocks.boxes((stop or terms.size,), reducing.LEAST_TASK):
             layout.call(entry, arrays, span.start, span.stop, terms.shape[-1], digits.ctypes.data)
             reducing.carry(digits)

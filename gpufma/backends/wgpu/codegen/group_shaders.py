@@ -16,18 +16,27 @@ from gpufma.ir.jobs import Binned, Segmented, Sum
 # integers.
 PIECE, PART, INTEGER_PIECE = 512, 128, 64
 
+KEYS_EACH = 16  # invocation
+LANES = 4  # terms start at a multiple of this in their buffers
+
 _OF_TILE = ("segments", "first", "length", "terms", "offsets_offset", "result_offset")
 
 
-def _operands(job: Sum) -> tuple[list[Operand], tuple[str, ...]]:
+def _operands(job: Sum, lanes: int, int64: bool) -> tuple[list[Operand], tuple[str, ...]]:
     """With the uniforms that every stage which adds terms has."""
-    operands = [rows.operand(k, element, 1, False, False) for k, element in enumerate(job.operands)]
+    operands = [
+        rows.operand(k, element, lanes, lanes > 1 and k < job.varying, int64)
+        for k, element in enumerate(job.operands)
+    ]
     return operands, ("invocations", "weave", *rows.geometry_names(len(operands), 0))
 
 
-def segment_shaders(job: Segmented) -> tuple[Shader, Shader, Shader]:
+def segment_shaders(job: Segmented, int64: bool) -> tuple[Shader, Shader, Shader]:
     """For short segments, for the chunks of long ones, and to round those."""
-    total, (operands, common) = job.total, _operands(job.total)
+    total, (operands, common) = (
+        job.total,
+        _operands(job.total, LANES if len(job.total.terms) == 1 else 1, int64),
+    )
     names, offsets = (*common, *_OF_TILE, "tasks", "searched"), Binding("offsets", "u32")
     context = {"offsets": job.offsets, "chunk": PIECE}
     results = written("results", total.result)
@@ -38,8 +47,8 @@ def segment_shaders(job: Segmented) -> tuple[Shader, Shader, Shader]:
     )
 
 
-def prefix_shader(job: Sum, on_digits: bool) -> Shader:
-    operands, common = _operands(job)
+def prefix_shader(job: Sum, on_digits: bool, int64: bool) -> Shader:
+    operands, common = _operands(job, 1 if on_digits else LANES, int64)
     bindings = [Binding("totals", "i32"), written("misses", UINT32), written("results", job.result)]
     names = (*common, "length", "pieces", "parts", "continues", "result_offset")
     # Above the terms, a window has room for the carries of a piece, the prefix and a sign.
@@ -64,7 +73,14 @@ def integer_scan_shader(element: IntegerType, first: bool) -> Shader:
 
 def bin_shader(job: Binned, stage: Literal["count", "rank", "move"]) -> Shader:
     """It binds the keys and the counts; then the ranks; then the weights and their sorted copy."""
-    names: tuple[str, ...] = ("count", "first", "copies", "stretch_bits", "keys_offset")
+    names: tuple[str, ...] = (
+        "invocations",
+        "count",
+        "first",
+        "copies",
+        "stretch_bits",
+        "keys_offset",
+    )
     weights, moves = job.total and job.total.operands[0], stage == "move"
     bindings = [
         Binding("keys", "u32"),
@@ -82,5 +98,6 @@ def bin_shader(job: Binned, stage: Literal["count", "rank", "move"]) -> Shader:
         stage=stage,
         keys=job.keys,
         weights=weights,
+        each=KEYS_EACH,
     )
     return Shader(text, names, tuple(binding.writable for binding in bindings))

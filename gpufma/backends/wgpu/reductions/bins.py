@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from gpufma.backends.memory import Resident, View, within
-from gpufma.backends.wgpu.codegen.group_shaders import bin_shader
+from gpufma.backends.wgpu.codegen.group_shaders import KEYS_EACH, bin_shader
+from gpufma.backends.wgpu.codegen.templates import WORKGROUP_SIZE
 from gpufma.backends.wgpu.reductions.scans import IntegerScan
 from gpufma.backends.wgpu.reductions.segments import Segments
 from gpufma.backends.wgpu.reductions.stages import Stages, offset_of, require_few
@@ -26,6 +27,11 @@ def _difference() -> Program:
     return trace_function(
         lambda end, begin: (end - begin).astype(INT64.dtype), [UINT32] * 2
     ).program
+
+
+def _launch(terms: int) -> tuple[int, int]:
+    """Invocations, in whole workgroups, and the instructions of each."""
+    return -(-terms // (KEYS_EACH * WORKGROUP_SIZE)) * WORKGROUP_SIZE, KEYS_EACH * _PER_TERM
 
 
 def _row(vector: View) -> View:
@@ -65,7 +71,7 @@ class Bins(Stages[Binned]):
                 "stretch_bits": stretch_bits,
                 "keys_offset": offset_of(own),
             }
-            self._count(values, [own, counts, *ranks], own.size, _PER_TERM)
+            self._count(values, [own, counts, *ranks], *_launch(own.size))
             ranked += [(box, values, [own, counts, x]) for x in ranks]
         IntegerScan.of_words(context, self.compiler).in_place(counts, 1, 1)
         offsets = counts.view(0, (result.size + 1,), (copies,))
@@ -84,6 +90,6 @@ class Bins(Stages[Binned]):
                     "sorted_first": span.start,
                     "sorted_count": part.size,
                 }
-                self._move(values | places, [*arrays, own, part], own.size, _PER_TERM)
+                self._move(values | places, [*arrays, own, part], *_launch(own.size))
         segments = Segments.checked(context, self.compiler, Segmented(total, UINT32))
         segments([_row(in_order), offsets], [_row(result)])

@@ -97,7 +97,7 @@ class FloatScan(Stages[Scan]):
         assert isinstance(self.job.total, Sum)
         self._total = total = self.job.total
         self._in_windows, self._on_digits = (
-            self.stage(prefix_shader(total, each)) for each in (False, True)
+            self.stage(prefix_shader(total, each, self.int64)) for each in (False, True)
         )
         self._cost, self._slots = cost_of(total), grid_of(total).digits + 1
 
@@ -127,7 +127,7 @@ class FloatScan(Stages[Scan]):
         for given, target, continues in _tiles(
             operands[0], results[0], self.tile_terms(cost.of_row(1))
         ):
-            terms, length = self.contiguous(given, total.operands[0]), given.shape[-1]
+            terms, length = self.contiguous(given, total.operands[0], True), given.shape[-1]
             totals, after = self._totals(terms, after if continues else None)
             pieces, parts = -(-length // PIECE), -(-min(length, PIECE) // PART)
             misses = self.context.empty((terms.size // length * pieces,), UINT32)

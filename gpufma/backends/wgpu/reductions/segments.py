@@ -21,7 +21,9 @@ _DIVERGENCE = 2
 
 class Segments(Stages[Segmented]):
     def compile(self) -> None:
-        self._short, self._chunks, self._settle = map(self.stage, segment_shaders(self.job))
+        self._short, self._chunks, self._settle = map(
+            self.stage, segment_shaders(self.job, self.int64)
+        )
         self._cost, self._slots = cost_of(self.job.total), grid_of(self.job.total).digits + 1
 
     def _tile(
@@ -85,7 +87,7 @@ class Segments(Stages[Segmented]):
                 totals = None
                 for (span,) in blocks.boxes((length,), most):
                     terms = [
-                        self.contiguous(within(x, (rows, span)), t)
+                        self.contiguous(within(x, (rows, span)), t, True)
                         for x, t in typed[: total.varying]
                     ]
                     totals = self._tile([*terms, *others], result, span, length, totals)

@@ -10,13 +10,12 @@ from typing import Generic, Self, TypeAlias, TypeVar
 
 from gpufma.backends import checking
 from gpufma.backends.memory import Resident, View
-from gpufma.backends.wgpu.checks import integers
-from gpufma.backends.wgpu.codegen.group_shaders import PIECE
+from gpufma.backends.wgpu.codegen.group_shaders import LANES, PIECE
 from gpufma.backends.wgpu.codegen.templates import Shader
 from gpufma.backends.wgpu.compiler import Compiler
 from gpufma.backends.wgpu.runtime import streaming
 from gpufma.backends.wgpu.runtime.context import Context
-from gpufma.backends.wgpu.runtime.errors import ShaderFault, no_right_shader
+from gpufma.backends.wgpu.runtime.errors import ShaderFault
 from gpufma.backends.wgpu.runtime.pipeline import estimated_bytes
 from gpufma.core.types import Type
 from gpufma.ir.jobs import Binned, Scan, Segmented
@@ -39,10 +38,10 @@ def offset_of(array: Resident) -> int:
 class Stages(ABC, Generic[Grouped]):
     """The shaders of one job. Calling it runs the job on any operands."""
 
-    def __init__(self, context: Context, compiler: Compiler, job: Grouped) -> None:
-        self.context, self.compiler = context, compiler
+    def __init__(self, context: Context, compiler: Compiler, job: Grouped, int64: bool) -> None:
+        self.context, self.compiler, self.int64 = context, compiler, int64
         self.job: Grouped = job
-        self.nbytes = 0
+        self.nbytes, self.source = 0, ""
         self._pieces = 2  # of a tile; few until the check has passed, so that it crosses tiles
         self.compile()
 
@@ -52,14 +51,12 @@ class Stages(ABC, Generic[Grouped]):
 
     @classmethod
     def _made(cls, context: Context, compiler: Compiler, job: Grouped) -> Self:
-        try:
-            stages = cls(context, compiler, job)
-            if fault := checking.group_fault(job, 3 * PIECE, lambda x, result: stages(x, [result])):
-                raise ShaderFault(fault)
-        except ShaderFault as fault:
-            raise no_right_shader("this reduction", context.name, fault) from fault
-        stages._pieces = _MOST_PIECES
-        return stages
+        return compiler.checked_reduction(partial(cls, context, compiler, job), cls._check)
+
+    def _check(self) -> None:
+        if fault := checking.group_fault(self.job, 3 * PIECE, lambda x, result: self(x, [result])):
+            raise ShaderFault(fault)
+        self._pieces = _MOST_PIECES
 
     @abstractmethod
     def compile(self) -> None: ...
@@ -69,7 +66,7 @@ class Stages(ABC, Generic[Grouped]):
 
     def stage(self, shader: Shader) -> Stage:
         context = self.context
-        integers.check(context, shader.source)
+        self.source += shader.source
         pipeline = context.compile(shader)
         self.nbytes += estimated_bytes(_STAGE_INSTRUCTIONS)
 
@@ -95,8 +92,12 @@ class Stages(ABC, Generic[Grouped]):
     def copy(self, source: View, target: View) -> None:
         streaming.copy(self.context, self.compiler.kernel, source, target)
 
-    def contiguous(self, view: View, element: Type) -> Resident:
-        if isinstance(view, Resident) and view.is_contiguous:
+    def contiguous(self, view: View, element: Type, in_packets: bool = False) -> Resident:
+        if (
+            isinstance(view, Resident)
+            and view.is_contiguous
+            and not (in_packets and (view.offset % LANES or view.buffer.foreign))
+        ):
             return view
         packed = self.context.empty(view.shape, element)
         self.copy(view, packed)
