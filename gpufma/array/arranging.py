@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from gpufma.array import labels, storing
+from gpufma.array import indexing, labels, storing
 from gpufma.array.array import Array, empty
 from gpufma.array.call import home_of
 from gpufma.array.casting import astype
@@ -17,6 +17,7 @@ from gpufma.array.hints import Operand, ShapeLike, of_one_array
 from gpufma.array.operands import as_array, is_lazy
 from gpufma.backends.memory import arranged
 from gpufma.core.binary import Bits
+from gpufma.core.blocks import broadcasts_to
 from gpufma.core.types import type_of
 from gpufma.ir.pairs import Pair, PairType
 from gpufma.ir.trees import leaves, rebuild
@@ -40,7 +41,10 @@ def _viewed(x: Operand, arrange: Callable[[Bits], Bits], device: DeviceSpec) -> 
 @of_one_array
 def broadcast_to(x: Operand, /, shape: ShapeLike, *, device: DeviceSpec = None) -> object:
     """A read-only view of `x` in `shape`."""
-    return _viewed(x, lambda whole: np.broadcast_to(whole, shape), device)
+    array, wanted = as_array(x), indexing.stand_in(shape).shape
+    if not broadcasts_to(array.shape, wanted):
+        raise ValueError(f"shape {array.shape} does not broadcast to shape {wanted}")
+    return _viewed(array, lambda whole: np.broadcast_to(whole, wanted), device)
 
 
 @of_one_array

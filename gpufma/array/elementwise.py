@@ -8,9 +8,11 @@ from functools import cache
 from typing import Any
 
 from gpufma.array.kernel import BuiltIn
+from gpufma.array.operands import integers_kept
 from gpufma.core.rounding import Rounding, parse_rounding
 from gpufma.ir.values import active
 from gpufma.ops import PUBLIC
+from gpufma.ops.binades import LDEXP
 from gpufma.ops.record import Operation
 from gpufma.ops.selection import CLIP, MAXIMUM, MINIMUM
 from gpufma.ops.signs import POSITIVE
@@ -50,6 +52,8 @@ def public(name: str) -> Any:
     ) -> object:
         if len(operands) != count:
             raise miscounted(operands)
+        if op is LDEXP and not isinstance(operands[1], int):
+            operands = operands[0], integers_kept(operands[1])
         kernel = nearest if rounding == "nearest_even" else kernel_of(op, parse_rounding(rounding))
         return kernel._call(operands, {}, out, device)
 

@@ -15,7 +15,7 @@ from gpufma.array.fused import integer_total
 from gpufma.array.gather import as_integers
 from gpufma.array.handle import Handle
 from gpufma.array.hints import DTypeLike, Operand, RoundingName, of_one_array
-from gpufma.array.operands import Operands, as_array, is_lazy
+from gpufma.array.operands import Operands, as_array, for_dtype, is_lazy
 from gpufma.backends.memory import arranged
 from gpufma.core.blocks import Shape
 from gpufma.core.rounding import Rounding, parse_rounding
@@ -78,7 +78,7 @@ def cumsum(
 
     Integers and masks add up as in `sum`. The time is linear, whatever the data.
     """
-    array, mode = _plain("cumsum", x), parse_rounding(rounding)
+    array, mode = _plain("cumsum", for_dtype(x, dtype)), parse_rounding(rounding)
     array = array.reshape(-1) if axis is None or not array.ndim else array
     at, shape, element = (
         normalize_axis_index(axis or 0, array.ndim),

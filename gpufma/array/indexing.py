@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpufma.backends.memory import Resident, View, arranged
+from gpufma.backends.memory import MAX_LANES, Resident, View, arranged
 from gpufma.core import blocks
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
@@ -66,7 +66,8 @@ def retyped(data: View, element: Type) -> View:
             f"this view is not aligned for {element.dtype}; take the view of a .copy()"
         )
     whole = Resident(data.buffer, like.shape, element, offset)
-    whole.dense &= data.dense
+    # Only an array that ends within a packet is known to own the rest of it.
+    whole.dense = data.dense and data.size % MAX_LANES != 0
     return whole.view(offset, like.shape, [stride // size for stride in like.strides])
 
 

@@ -18,7 +18,7 @@ from gpufma.core.blocks import Shape
 from gpufma.core.scalars import NUMBER_TYPES, Number, rounded, scalar_bits, shown
 from gpufma.core.types import FLOAT64, NATIVE_TYPES, IntegerType, Type, as_bits, find_type, type_of
 from gpufma.ir.operators import Operators
-from gpufma.ir.pairs import Pair
+from gpufma.ir.pairs import DTypeLike, Pair, element_type
 from gpufma.ir.tables import Table, TableKind
 from gpufma.ir.tracing import Kind
 from gpufma.ir.values import Value
@@ -101,8 +101,8 @@ def python_number(item: object) -> Number:
     """An element of an array of objects."""
     if isinstance(item, Number):
         return item
-    if isinstance(item, np.generic | np.ndarray) and not item.ndim:
-        return python_number(item.item())
+    if isinstance(item, np.generic | np.ndarray | Handle) and not item.ndim:
+        return python_number(np.asarray(item).item())
     raise TypeError(f"an array of objects must hold numbers, not a {type(item).__name__}")
 
 
@@ -138,6 +138,17 @@ def to_numpy(value: object) -> Bits:
 def as_array(value: object) -> Any:
     """An Array, a double word or a Dask array as it is, and anything else as NumPy's."""
     return value if isinstance(value, Handle | Pair) or is_lazy(value) else to_numpy(value)
+
+
+def integers_kept(value: object) -> object:
+    """Where integers are wanted, a Python int or a list of them does not mean float64."""
+    return unrounded(value) if isinstance(value, int | list | tuple | range) else value
+
+
+def for_dtype(value: object, dtype: DTypeLike | None) -> Any:
+    """`integers_kept`, if that is an integer type."""
+    is_whole = dtype is not None and isinstance(element_type(dtype), IntegerType)
+    return integers_kept(value) if is_whole else value
 
 
 def from_host(value: object) -> tuple[Bits, Type]:

@@ -63,9 +63,9 @@ def _of_extreme(
     array = as_array(x)
     rows = array.reshape(-1) if axis is None else array
     at = normalize_axis_index(axis or 0, rows.ndim)
-    extreme = reducing.aggregate(how, rows, device, how, at, True)
     if not rows.shape[at]:
         raise ValueError(f"the arg{how} of no elements is not defined")
+    extreme = reducing.aggregate(how, rows, device, how, at, True)
     order = [*range(at), *range(at + 1, rows.ndim), at]
     found = _first(np.transpose(rows, order), np.transpose(extreme, order), device)
     return (

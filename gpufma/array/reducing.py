@@ -277,7 +277,8 @@ def _prepare_aggregate(
     (argument,), name, found = request.arguments, request.name, over_axes(request, axis, keepdims)
     if argument.pair:
         raise TypeError(
-            f"gpufma.{name} takes plain floats; for a DoubleWord, pass x.hi or x.astype(np.float64)"
+            f"gpufma.{name} takes plain numbers; for a DoubleWord, pass x.hi or "
+            "x.astype(np.float64)"
         )
     element = (*argument.types, FLOAT64)[0]
     if name != how:  # it asks which elements are not zero

@@ -17,7 +17,7 @@ from gpufma.array.grouping import cumsum
 from gpufma.array.handle import Handle
 from gpufma.array.hints import Axes, DTypeLike, Operand, RoundingName, of_one_array, of_two_arrays
 from gpufma.array.kernel import BuiltIn
-from gpufma.array.operands import as_array, is_lazy
+from gpufma.array.operands import as_array, for_dtype, is_lazy
 from gpufma.array.reducing import Prepared, Request
 from gpufma.array.segments import checked_offsets
 from gpufma.array.segments import prepare as prepare_segments
@@ -126,7 +126,7 @@ def sum(
     Only elements count where the mask `where` is true. `segments` holds offsets into the last axis,
     like a CSR matrix's `indptr`, and gives a sum for each two neighbours.
     """
-    mode = parse_rounding(rounding)
+    mode, x = parse_rounding(rounding), for_dtype(x, dtype)
     if current.trace is not None or (where is None and segments is None):
         return reducing.run("sum", _prepare_sum, [x], device, hashable(axis), keepdims, dtype, mode)
     labels.require_broadcast_alike(map(labels.axes_of, (x, where)))

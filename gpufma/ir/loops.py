@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex, TypeVar
 
+import numpy as np
+
 from gpufma.core.rounding import Rounding
 from gpufma.core.types import INDEX, MASK, require_format
 from gpufma.ir.pairs import Pair, PairType
@@ -36,11 +38,7 @@ def loop(
     """
     trace = current.trace
     if trace is None:
-        for i in range(operator.index(n)):
-            if until and until(state):
-                break
-            state = body(i, state)
-        return state
+        return _at_once(operator.index(n), body, state, until)
     count = trace.operand(n)
     varies = (
         isinstance(count, Value)
@@ -63,6 +61,22 @@ def loop(
             state = _conform(trace, state, retry.update)
         finally:
             trace.idle = idle
+
+
+def _at_once(
+    n: int, body: Callable[[int, State], State], state: State, until: Callable[[State], Any] | None
+) -> State:
+    """Outside a kernel. NumPy's functions also reach Arrays."""
+    for i in range(n):
+        done = until(state) if until else False
+        if until and np.all(done):
+            break
+        update = body(i, state)
+        if until and np.ndim(done):
+            pairs = zip(leaves(state), leaves(in_order_of(state, update)), strict=True)
+            update = rebuild(state, (np.where(done, old, new) for old, new in pairs))
+        state = update
+    return state
 
 
 class _Unsettled(Exception):

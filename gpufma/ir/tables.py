@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from typing import NamedTuple, NoReturn
 
 from gpufma.core.binary import DType
@@ -94,6 +96,9 @@ class TracedTable:
         position, *others = map(checked, map(as_index, indices), lengths)
         for index, length in zip(others, lengths[1:]):
             position = position * length + index
+        if others:  # an empty table has one entry, whatever its other lengths
+            size = functools.reduce(operator.mul, lengths)
+            position = trace(WHERE, position < size, position, trace.constant(0, self._word))
         return self._read(position)
 
     def _whole(self, *args: object, **options: object) -> NoReturn:

@@ -184,9 +184,10 @@ class Trace:
                 values = [self.prelude.of_integers(SUBTRACT, values), 0]
             elif any(map(is_int64, values)):
                 values = [self.typed(value, INT64) for value in values]
-        if op.integer_definition and any(isinstance(_type_of(x), IntegerType) for x in values):
+        if any(isinstance(_type_of(value), IntegerType) for value in values):
             wanted = op.rule(list(map(_type_of, values))).operands
-            return op.integer_definition(self, *map(self.typed, values, wanted))
+            if op.integer_definition:
+                return op.integer_definition(self, *map(self.typed, values, wanted))
         if op.derivative is None:
             return self._defined(op, values, rounding)
         return self._statement(op, values, rounding)

@@ -54,8 +54,8 @@ FMAX = Operation(
 
 
 def _unless_nan(op: Operation, t: Tracer, first: Term, second: Term) -> Symbol:
-    a, b = t.alike(first, second)
-    return t(WHERE, t(ISNAN, a) | t(ISNAN, b), math.nan, t(op, a, b))
+    chosen, (a, b) = t(op, first, second), t.alike(first, second)
+    return t(WHERE, t(ISNAN, a) | t(ISNAN, b), math.nan, chosen)
 
 
 MINIMUM = Operation(

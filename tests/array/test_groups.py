@@ -167,6 +167,15 @@ def test_bins_of_any_distribution(device, fmt, rounding):
         )
 
 
+def test_bins_of_views_and_other_byte_orders(device):
+    keys, weights = np.random.default_rng(0).integers(9, size=600), normal("f4", 600)
+    expected = by_group(keys[::-2], weights[::2], 9)
+    for own in (keys, keys.astype(">i4")):
+        assert_same_bits(
+            gpufma.bincount(own[::-2], weights.astype(">f4")[::2], device=device), expected
+        )
+
+
 def test_keys_are_counted(device):
     for keys in distributions(5000):
         assert_same_bits(gpufma.bincount(keys[::-1], device=device), np.bincount(keys))

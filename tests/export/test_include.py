@@ -246,3 +246,22 @@ def test_sharing_a_device_and_its_buffers(gpufma_device):
             + 1
         )
     assert float(gpufma.full((), 2.0, device=device) + 1) == 3
+
+
+def test_integers_and_early_exits_in_the_include(gpufma_device):
+    @gpufma.kernel
+    def digits(x, base):
+        def step(i, state):
+            return state[0] // base, state[1] + 1
+
+        return gpufma.loop(70, step, (abs(x), np.int32(0)), until=lambda state: state[0] == 0)[1]
+
+    include = gpufma.wgsl(digits, dtype=("int64", "int32"))
+    include += gpufma.wgsl(gpufma.ldexp, dtype="float32", prefix="other")
+    x, base = np.int64([0, -999, 10**18, 2**40]), np.int32([10, 10, 10, 2])
+    count = "gpufma_digits_i64_i32(a0[i], a1[i])"
+    statement = f"out[i] = other_ldexp_f32_i32(1.0, -{count});"
+    actual = run(
+        gpufma_device, include, ["vec2<u32>", "i32", "f32"], statement, [x, base], np.zeros(4, "f4")
+    )
+    assert actual.tolist() == [1, 2.0**-3, 2.0**-19, 2.0**-41]

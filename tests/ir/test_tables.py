@@ -6,6 +6,8 @@ from support import normal
 
 import gpufma
 from gpufma import kernel, loop
+from gpufma.core.types import UINT64
+from gpufma.ir.tables import TableKind
 from gpufma.testing import assert_same_bits
 
 
@@ -49,6 +51,22 @@ def test_an_index_out_of_range_is_an_error(device, dtype, bad):
             finish(read(y, gpufma.asarray(j, device=device)))
     # What lies beyond the last element does not count, and the error is reported once.
     assert read(y, gpufma.asarray(j, device=device)[:-1]).tolist() == [1] * 1000
+
+
+def test_an_empty_table_has_no_entry_to_read(device):
+    corner = kernel(lambda y, j: y[0, j], tables="y")
+    with pytest.raises(IndexError):
+        corner(np.empty((0, 2**30)), np.int32([2**30 - 1]), device=device)
+
+
+def test_the_positions_of_a_huge_table_take_two_words(device, monkeypatch):
+    monkeypatch.setattr(
+        TableKind, "of", lambda element, shape: TableKind(element, len(shape), UINT64)
+    )
+    y, j = normal("f4", 3, 4), np.int32([-3, 2])
+    assert_same_bits(
+        kernel(lambda y, j: y[j, -1], tables="y")(y[:, 1:], j, device=device), y[j, -1]
+    )
 
 
 def test_an_error_outlasts_the_check_of_a_new_shader(gpufma_device):
@@ -134,6 +152,12 @@ def test_a_long_kernel_stops_and_signals_too(device):
     assert_same_bits(run(x, y, 2**30, device=device), np.float64([shrink(v, y, 9) for v in x]))
     with pytest.raises(IndexError):
         run(x * 1e200, y, 4, device=device)
+
+
+def test_until_outside_a_kernel_keeps_each_elements_state(device):
+    x = np.float32([1, 3, 50])
+    for given in (x, gpufma.asarray(x, device=device)):
+        assert loop(9, lambda i, v: v * 2, given, until=lambda v: v > 10).tolist() == [16, 12, 50]
 
 
 def test_grad_goes_through_until(device):

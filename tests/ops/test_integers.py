@@ -107,6 +107,14 @@ def test_views_keep_the_bits(device):
     assert_same_bits(mirrored(x, device=device), ((x * 2).view("i4") + 1).view("f4"))
 
 
+def test_a_wider_view_leaves_its_neighbours_alone(device):
+    array = gpufma.zeros(64, "u4", device)
+    array[:16].view("u8")[...] = gpufma.arange(40, dtype="u8", device=device)[1:9] + 0
+    view = array[:16].view("u8")
+    gpufma.add(gpufma.ones((8, 17), "u8", device)[:, 0], view, out=view)
+    assert array.tolist() == [n for k in range(2, 10) for n in (k, 0)] + [0] * 48
+
+
 def test_a_loops_index_is_an_integer_too(device):
     def mix(seed, n):
         def step(i, state):
@@ -131,6 +139,12 @@ def test_derivatives_of_the_small_operations():
     assert grad(kernel(lambda x: x * x.astype("i4").astype("f8")))(x).tolist() == [-3, 0, 5]
 
 
+def test_lists_stay_integers_where_those_are_asked_for():
+    large = [2**62 + 1, 2]
+    assert gpufma.sum(large, dtype=int) == gpufma.cumsum(large, dtype="u8")[-1] == 2**62 + 3
+    assert gpufma.ldexp(1, [1, -2]).tolist() == [2, 0.25]
+
+
 def test_clip_may_lack_a_bound():
     x = np.float32([-2, np.nan, 2])
     for bounds in ({}, {"min": 0}, {"max": 1}, {"min": 1, "max": 0}):
@@ -149,6 +163,8 @@ I4, F4 = np.int32([1, 2]), np.float32([1, 2])
         (lambda: gpufma.divide(I4, I4), TypeError, "astype"),
         (lambda: gpufma.where(F4 > 1, I4, 0.5), TypeError, "never mix"),
         (lambda: kernel(lambda x: x // 2)(F4), TypeError, "needs integers"),
+        (lambda: gpufma.two_sum(I4, I4), TypeError, "needs floats"),
+        (lambda: gpufma.maximum(DoubleWord(F4), 0), TypeError, "of a DoubleWord"),
         (lambda: gpufma.ldexp(F4, F4), TypeError, "needs integers"),
         (lambda: gpufma.add(I4, I4.astype("u8")), TypeError, "both uint64 and a signed"),
         (lambda: gpufma.add(I4, I4 > 1), TypeError, "masks only"),

@@ -71,7 +71,8 @@ def _cheaply(statistic: Statistic, rows: Rows) -> Any:
 def of_rows(statistic: Statistic, rows: Rows) -> object:
     """Its words are NumPy's, or Arrays."""
     is_worthwhile = math.prod(rows.shape) > _FEW_ROWS and 0 < rows.length < _LONG_ROW
-    if is_worthwhile and not statistic.pair and statistic.ddof.denominator == 1:
+    has_exact_divisor = statistic.ddof.denominator == 1 and abs(statistic.ddof) <= _LONG_ROW
+    if is_worthwhile and has_exact_divisor and not statistic.pair:
         return _cheaply(statistic, rows)
     return rebuild(statistic.types, iter(_exactly(statistic, rows)))
 

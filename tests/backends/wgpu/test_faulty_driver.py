@@ -30,6 +30,10 @@ CALLS = {
     "sums of rows": lambda d: gpufma.sum(A.reshape(-1, 8), axis=1, device=d),
     "long sum": lambda d: gpufma.sum(A, device=d),
     "max": lambda d: gpufma.max(A, device=d),
+    "cumsum": lambda d: gpufma.cumsum(A, device=d),
+    "segments": lambda d: gpufma.sum(A, segments=[0, 512, 2000], device=d),
+    "bincount": lambda d: gpufma.bincount((B > 0).astype("i4"), A, device=d),
+    "take": lambda d: gpufma.take(A, [7, -1], device=d),
     "indexing": lambda d: np.asarray(gpufma.asarray(A.reshape(50, 100), device=d).T.copy()),
 }
 
@@ -88,6 +92,11 @@ def by_default(own, monkeypatch):
             "totals[carried + u32(k)] = 0",
         ),
         ("max", r"k \+ \du < length", "true"),
+        ("cumsum", r"fill = total >> 16u;", "fill = 0;"),
+        ("cumsum", r"flags = select\(0u, u32\(totals", "flags = select(1u, u32(totals"),
+        ("segments", r"run.begin > first", "run.begin >= first"),
+        ("bincount", r"counts\[counter\] \+ ranks\[term\]", "counts[counter]"),
+        ("take", r"atomicOr\(&status.signals, signal ", "atomicOr(&status.signals, 0u "),
         ("indexing", r"at1 \* params.in0_stride1", "at1"),
     ],
 )
