@@ -13,8 +13,8 @@ from gpufma.array import indexing, labels, storing
 from gpufma.array.array import Array, empty
 from gpufma.array.call import home_of
 from gpufma.array.casting import astype
-from gpufma.array.hints import Operand, ShapeLike, of_one_array
-from gpufma.array.operands import as_array, is_lazy
+from gpufma.array.hints import DTypeLike, Operand, ShapeLike, of_one_array
+from gpufma.array.operands import Shaped, as_array, is_lazy
 from gpufma.backends.memory import arranged
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import broadcasts_to
@@ -27,7 +27,7 @@ from gpufma.placement.selection import DeviceSpec, get_device
 
 
 def _viewed(x: Operand, arrange: Callable[[Bits], Bits], device: DeviceSpec) -> object:
-    def word(own: Any) -> object:
+    def word(own: Array | Bits) -> object:
         if not isinstance(own, Array):
             return arrange(own)
         own = own if device is None else own.to_device(device)
@@ -55,14 +55,14 @@ def permute_dims(
     return _viewed(x, lambda whole: np.transpose(whole, axes), device)
 
 
-def _common_dtype(arrays: Sequence[Any]) -> Any:
+def _common_dtype(arrays: Sequence[Shaped]) -> DTypeLike:
     types = [type_of(leaves(x)[0].dtype) for x in arrays]
     element = rules.selection([None, *types]).result
     pair = next((type(x) for x in arrays if isinstance(x, Pair)), None)
     return PairType(pair, rules.arithmetic(types).result) if pair else element.dtype  # type: ignore[arg-type]
 
 
-def _joined(arrays: Sequence[Any], axis: int, device: DeviceSpec) -> object:
+def _joined(arrays: Sequence[Shaped], axis: int, device: DeviceSpec) -> object:
     if not arrays:
         raise ValueError("there must be at least one array to join")
     dtype, first = _common_dtype(arrays), arrays[0].shape

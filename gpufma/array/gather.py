@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -14,7 +14,7 @@ from gpufma.array.call import home_of
 from gpufma.array.handle import Handle
 from gpufma.array.hints import Operand, of_two_arrays
 from gpufma.array.kernel import BuiltIn
-from gpufma.array.operands import as_array, is_lazy, unrounded
+from gpufma.array.operands import Shaped, as_array, is_lazy, unrounded
 from gpufma.array.operations import clip, where
 from gpufma.array.ramps import ramp
 from gpufma.backends.memory import ALIGNMENT
@@ -30,7 +30,7 @@ Mode: TypeAlias = Literal["raise", "clip", "wrap"]
 _MODES = ("raise", "clip", "wrap")
 
 
-def as_integers(given: object, name: str, error: type[Exception] = TypeError) -> Any:
+def as_integers(given: object, name: str, error: type[Exception] = TypeError) -> Shaped:
     """An Array, a Dask array or NumPy's, of 32 or 64 bits. Here a list of ints stays what it is."""
     x: Any = given if isinstance(given, Handle) or is_lazy(given) else unrounded(given)
     if isinstance(given, list | tuple | range) and not x.size:
@@ -82,7 +82,7 @@ def _from_piece(
 _VECTOR, _SPAN, _PIECE = (BuiltIn(f, "mode") for f in (_from_vector, _from_span, _from_piece))
 
 
-def _require_in_range(indices: Mapping[int, Any], shape: blocks.Shape) -> None:
+def _require_in_range(indices: Mapping[int, Shaped], shape: blocks.Shape) -> None:
     """Of those indices that the host holds."""
     for axis, index in indices.items():
         if index.size and (
@@ -124,7 +124,7 @@ def _read(table: Any, start: int, terms: list[object], mode: Mode, device: Devic
 
 
 def gathered(
-    x: Handle | Bits, indices: Mapping[int, Any], at: int, mode: Mode, device: DeviceSpec
+    x: Handle | Bits, indices: Mapping[int, Shaped], at: int, mode: Mode, device: DeviceSpec
 ) -> Any:
     """Some axes are indexed. Their indices broadcast, and stand after `at` of the other axes."""
     block = blocks.broadcast([index.shape for index in indices.values()])
@@ -227,4 +227,4 @@ def take(
     axis = normalize_axis_index(axis or 0, array.ndim)
     if is_lazy(array):
         return _from_lazy(array, index, axis, mode)
-    return gathered(array, {axis: index}, axis, mode, device)
+    return gathered(cast("Handle | Bits", array), {axis: index}, axis, mode, device)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -15,8 +15,8 @@ from gpufma.array.fused import integer_total
 from gpufma.array.gather import as_integers
 from gpufma.array.handle import Handle
 from gpufma.array.hints import DTypeLike, Operand, RoundingName, of_one_array
-from gpufma.array.operands import Operands, as_array, for_dtype, is_lazy
-from gpufma.backends.memory import arranged
+from gpufma.array.operands import Operands, Shaped, as_array, for_dtype, is_lazy
+from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
 from gpufma.core.rounding import Rounding, parse_rounding
 from gpufma.core.types import Format, Type, require_format, require_integer, type_of, unsigned
@@ -30,7 +30,7 @@ from gpufma.placement.selection import DeviceSpec, get_device
 MAX_GROUPS = 1 << 28
 
 
-def _plain(name: str, x: object) -> Any:
+def _plain(name: str, x: object) -> Shaped:
     if current.trace is not None:
         raise no_reductions(name)
     if isinstance(x, Pair):
@@ -48,7 +48,7 @@ def _float_total(element: Type, dtype: DTypeLike | None, mode: Rounding) -> Sum:
     return Sum(identity(fmt), ((0,),), (), require_format(target), mode)
 
 
-def _run(job: Scan | Binned, arrays: Sequence[object], shape: Shape, spec: DeviceSpec) -> Any:
+def _run(job: Scan | Binned, arrays: Sequence[object], shape: Shape, spec: DeviceSpec) -> Shaped:
     """With no terms, the result is all zeros."""
     operands, element = Operands(arrays), job.result
     device = call.home_of(operands.arrays, [], None if spec is None else get_device(spec))
@@ -61,7 +61,7 @@ def _run(job: Scan | Binned, arrays: Sequence[object], shape: Shape, spec: Devic
         home._backend.copy(np.zeros((), element.bits), output)
     if operands.arrays:
         return type(operands.arrays[0])(output, element, home)
-    return arranged(output, lambda bits: bits.view(element.dtype))
+    return cast(Bits, output).view(element.dtype)
 
 
 @of_one_array

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -25,6 +25,26 @@ from gpufma.ir.values import Value
 
 # float64 holds every integer up to this one.
 EXACT_INTEGERS = 1 << FLOAT64.precision
+
+
+Given = TypeVar("Given")
+
+
+class Shaped(Protocol):
+    """What an Array, a double word, a Dask array and NumPy's have in common."""
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def dtype(self) -> Any: ...
+    @property
+    def reshape(self) -> Callable[..., Shaped]: ...
+    def __getitem__(self, key: Any, /) -> Shaped: ...
+    def __array__(self) -> Bits: ...
 
 
 def refuse_masked(value: object) -> None:
@@ -135,9 +155,10 @@ def to_numpy(value: object) -> Bits:
     return bits.view(np.float64).reshape(array.shape)
 
 
-def as_array(value: object) -> Any:
+def as_array(value: object) -> Shaped:
     """An Array, a double word or a Dask array as it is, and anything else as NumPy's."""
-    return value if isinstance(value, Handle | Pair) or is_lazy(value) else to_numpy(value)
+    is_own = isinstance(value, Handle | Pair) or is_lazy(value)
+    return cast(Shaped, value if is_own else to_numpy(value))
 
 
 def integers_kept(value: object) -> object:
@@ -145,10 +166,10 @@ def integers_kept(value: object) -> object:
     return unrounded(value) if isinstance(value, int | list | tuple | range) else value
 
 
-def for_dtype(value: object, dtype: DTypeLike | None) -> Any:
+def for_dtype(value: Given, dtype: DTypeLike | None) -> Given:
     """`integers_kept`, if that is an integer type."""
     is_whole = dtype is not None and isinstance(element_type(dtype), IntegerType)
-    return integers_kept(value) if is_whole else value
+    return cast(Given, integers_kept(value)) if is_whole else value
 
 
 def from_host(value: object) -> tuple[Bits, Type]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -11,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from gpufma.array import reducing
 from gpufma.array.hints import Operand, of_one_array
 from gpufma.array.kernel import BuiltIn
-from gpufma.array.operands import as_array, is_lazy
+from gpufma.array.operands import Shaped, as_array, is_lazy
 from gpufma.array.operations import isnan, minimum, where
 from gpufma.array.ramps import SHORT, ramp
 from gpufma.core.types import INT32, INT64, MASK
@@ -35,7 +34,7 @@ def _overall(within: Value, piece: Value, start: Value) -> Value:
     return where(within < _NOWHERE, position, INT64.greatest)
 
 
-def _first(rows: Any, extreme: Any, device: DeviceSpec) -> Any:
+def _first(rows: Shaped, extreme: Shaped, device: DeviceSpec) -> Shaped:
     """Along the last axis. Long rows go in pieces, so that no array holds all their positions."""
     *others, length = rows.shape
     if is_lazy(rows):
@@ -45,7 +44,7 @@ def _first(rows: Any, extreme: Any, device: DeviceSpec) -> Any:
     for start, stop in (0, whole), (whole, length):
         if start < stop:
             size = min(stop - start, SHORT)
-            pieces = rows[..., start:stop].reshape(*others, (stop - start) // size, size)
+            pieces = rows[..., start:stop].reshape((*others, (stop - start) // size, size))
             within = _position.min(
                 pieces, extreme[..., None], ramp(size, rows), axis=-1, device=device
             )

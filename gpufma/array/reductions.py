@@ -5,30 +5,19 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
-import numpy as np
-
-from gpufma.array import axes, labels, operations, reducing
+from gpufma.array import axes, labels, masking, operations, reducing
 from gpufma.array.axes import Pairing, Places, hashable
-from gpufma.array.fused import integer_total
-from gpufma.array.gather import take
-from gpufma.array.grouping import cumsum
-from gpufma.array.handle import Handle
+from gpufma.array.fused import Options, integer_total
 from gpufma.array.hints import Axes, DTypeLike, Operand, RoundingName, of_one_array, of_two_arrays
-from gpufma.array.kernel import BuiltIn
-from gpufma.array.operands import as_array, for_dtype, is_lazy
+from gpufma.array.operands import as_array, for_dtype
 from gpufma.array.reducing import Prepared, Request
-from gpufma.array.segments import checked_offsets
+from gpufma.array.segments import checked_offsets, require_last_axis, summed_segments
 from gpufma.array.segments import prepare as prepare_segments
-from gpufma.backends.memory import arranged
-from gpufma.core import blocks
-from gpufma.core.blocks import Shape
 from gpufma.core.rounding import Rounding, parse_rounding
-from gpufma.core.types import Format, type_of
+from gpufma.core.types import Format
 from gpufma.ir.pairs import Pair
-from gpufma.ir.trees import leaves
-from gpufma.ir.values import Value, current, is_weak
+from gpufma.ir.values import current, is_weak
 from gpufma.placement.selection import DeviceSpec
 
 
@@ -56,55 +45,6 @@ def _truth_of(x: Operand) -> object:
     return x.hi if isinstance(x, Pair) else x != 0 if is_weak(x) else x
 
 
-def _masked(x: Value, mask: Value, mode: Rounding) -> Value:
-    """With the zero that changes no sum in place of what is left out."""
-    is_float = isinstance(leaves(x)[0].type, Format)
-    return operations.where(mask, x, -0.0 if is_float and mode != Rounding.DOWN else 0)
-
-
-_MASKED = BuiltIn(_masked, "mode")
-
-
-def checked_mask(where: object, shape: Shape) -> Any:
-    """`where=`, as a mask of that shape."""
-    mask = as_array(where)
-    if mask.dtype != bool:
-        raise TypeError(f"where= must be a mask, such as x > 0, not {mask.dtype}")
-    if not blocks.broadcasts_to(mask.shape, shape):
-        raise ValueError(
-            f"where= has shape {mask.shape}, which does not broadcast to shape {shape}"
-        )
-    if isinstance(mask, Handle):
-        return mask._view(arranged(mask._data, partial(np.broadcast_to, shape=shape)))
-    return np.broadcast_to(mask, shape)
-
-
-def _require_last_axis(name: str, shape: Shape, axis: Axes, keepdims: bool) -> None:
-    if not shape or keepdims or axis not in (None, -1, len(shape) - 1):
-        raise ValueError(
-            f"{name} with segments= needs an array, sums along its last axis, and takes no keepdims"
-        )
-
-
-def _in_segments(
-    x: Any, given: object, dtype: DTypeLike | None, mode: Rounding, device: DeviceSpec
-) -> Any:
-    offsets = checked_offsets(given, x.shape[-1])
-    if isinstance(x, Pair) or is_lazy(x) or isinstance(type_of(x.dtype), Format):
-        return reducing.run("sum", prepare_segments, [x, offsets], device, 1, dtype, mode)
-    # Integers wrap, so the differences of their prefixes are exact.
-    prefixes = cumsum(x, -1, dtype=dtype, device=device)
-    if not x.shape[-1]:
-        prefixes = sum(x, axis=-1, keepdims=True, dtype=dtype, device=device)
-    before = take(prefixes, _LAST(offsets, device=device), -1, mode="clip", device=device)
-    before = _UNLESS_FIRST(offsets, before, device=device)
-    return operations.subtract(before[..., 1:], before[..., :-1], device=device)
-
-
-_LAST = BuiltIn(lambda offset: offset.astype(np.int64) - 1)
-_UNLESS_FIRST = BuiltIn(lambda offset, prefix: operations.where(offset > 0, prefix, 0))
-
-
 @of_one_array
 def sum(
     x: Operand,
@@ -130,20 +70,24 @@ def sum(
     if current.trace is not None or (where is None and segments is None):
         return reducing.run("sum", _prepare_sum, [x], device, hashable(axis), keepdims, dtype, mode)
     labels.require_broadcast_alike(map(labels.axes_of, (x, where)))
-    x = array = as_array(x)
-    shape = array.shape
-    mask = None if where is None else checked_mask(where, shape)
+    array = as_array(x)
+    mask = None if where is None else masking.checked_mask(where, array.shape)
     if segments is None:
-        options = {"axis": axis, "keepdims": keepdims, "device": device}
-        total = _MASKED.sum(x, mask, mode, dtype=dtype, rounding=rounding, **options)  # type: ignore[arg-type]
-        has_terms = any(mask, **options)  # type: ignore[call-overload]
-    else:
-        _require_last_axis("sum", shape, axis, keepdims)
-        if mask is None:
-            return _in_segments(x, segments, dtype, mode, device)
-        total = _in_segments(_MASKED(x, mask, mode, device=device), segments, dtype, mode, device)
-        has_terms = _in_segments(mask, segments, None, mode, device) > 0
-    return operations.where(has_terms, total, 0, device=device)
+        assert mask is not None
+        return masking.summed(
+            array, mask, Options("add", hashable(axis), keepdims, dtype, mode), device
+        )
+    require_last_axis("sum", array.shape, axis, keepdims)
+    of_segments = partial(
+        summed_segments,
+        offsets=checked_offsets(segments, array.shape[-1]),
+        mode=mode,
+        device=device,
+    )
+    if mask is None:
+        return of_segments(array, dtype)
+    total = of_segments(masking.masked(array, mask, mode, device=device), dtype)
+    return operations.where(of_segments(mask, None) > 0, total, 0, device=device)
 
 
 @of_two_arrays
@@ -169,7 +113,7 @@ def vecdot(
         (dtype, parse_rounding(rounding), operator.index(axis), keepdims),
     )
     if segments is not None and current.trace is None:
-        _require_last_axis("vecdot", shape := as_array(x).shape, axis, keepdims)
+        require_last_axis("vecdot", shape := as_array(x).shape, axis, keepdims)
         given.append(checked_offsets(segments, shape[-1]))
         return reducing.run("vecdot", prepare_segments, given, device, 2, *options[:2])
     return reducing.run("vecdot", _prepare_products, given, device, axes.vecdot, *options)

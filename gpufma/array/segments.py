@@ -10,21 +10,27 @@ import numpy as np
 
 from gpufma.array import axes, call, reducing
 from gpufma.array.axes import Pairing, Places
+from gpufma.array.elementwise import kernel_of
 from gpufma.array.feeding import Inputs, Values
-from gpufma.array.gather import as_integers
+from gpufma.array.gather import as_integers, take
+from gpufma.array.grouping import cumsum
 from gpufma.array.handle import Handle
-from gpufma.array.hints import DTypeLike
+from gpufma.array.hints import Axes, DTypeLike
 from gpufma.array.kernel import BuiltIn
-from gpufma.array.operands import is_lazy
+from gpufma.array.operands import Shaped, is_lazy
+from gpufma.array.operations import subtract, where
 from gpufma.array.reducing import Launch, Prepared, Request, Word
 from gpufma.backends.memory import Resident, View, arranged
 from gpufma.core import blocks
 from gpufma.core.rounding import Rounding
-from gpufma.core.types import INT64, require_integer
+from gpufma.core.types import INT64, Format, require_integer
 from gpufma.ir.jobs import Reduction, Segmented, Sum
+from gpufma.ir.pairs import PairType, element_type
 from gpufma.ir.signals import BAD_OFFSETS
 from gpufma.ir.values import Value, active
+from gpufma.ops.signs import POSITIVE
 from gpufma.placement.device import HOST
+from gpufma.placement.selection import DeviceSpec
 
 
 @BuiltIn
@@ -43,7 +49,7 @@ def _culprit(offsets: Sequence[int], length: int) -> str:
     )
 
 
-def checked_offsets(segments: object, length: int) -> Any:
+def checked_offsets(segments: object, length: int) -> Shaped:
     """Offsets on an adapter are checked there, and fail no later than the next read."""
     offsets = as_integers(segments, "segments")
     if is_lazy(offsets):
@@ -133,3 +139,30 @@ def prepare(
         request._replace(arguments=given), found, dtype, mode, _SegmentLaunch
     )
     return prepared, [*places, ()]
+
+
+def require_last_axis(name: str, shape: blocks.Shape, axis: Axes, keepdims: bool) -> None:
+    if not shape or keepdims or axis not in (None, -1, len(shape) - 1):
+        raise ValueError(
+            f"{name} with segments= needs an array, sums along its last axis, and takes no keepdims"
+        )
+
+
+_LAST = BuiltIn(lambda offset: offset.astype(np.int64) - 1)
+_UNLESS_FIRST = BuiltIn(lambda offset, prefix: where(offset > 0, prefix, 0))
+
+
+def summed_segments(
+    x: Shaped, dtype: DTypeLike | None, offsets: Shaped, mode: Rounding, device: DeviceSpec
+) -> Any:
+    """The offsets have been checked."""
+    if is_lazy(x) or isinstance(element_type(x.dtype), Format | PairType):
+        return reducing.run("sum", prepare, [x, offsets], device, 1, dtype, mode)
+    # Integers wrap, so the differences of their prefixes are exact.
+    if x.shape[-1]:
+        prefixes = cumsum(x, -1, dtype=dtype, device=device)
+    else:
+        prefixes = kernel_of(POSITIVE).sum(x, axis=-1, keepdims=True, dtype=dtype, device=device)
+    before = take(prefixes, _LAST(offsets, device=device), -1, mode="clip", device=device)
+    before = _UNLESS_FIRST(offsets, before, device=device)
+    return subtract(before[..., 1:], before[..., :-1], device=device)

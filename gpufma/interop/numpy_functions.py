@@ -4,12 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpufma.algorithms import statistics
-from gpufma.array import arranging, creation, gather, grouping, operations, positions, reductions
+from gpufma.array import (
+    arranging,
+    casting,
+    creation,
+    gather,
+    grouping,
+    operations,
+    positions,
+    reductions,
+)
+from gpufma.array.operands import Shaped
 
 
 class _Twin(NamedTuple):
@@ -18,12 +28,8 @@ class _Twin(NamedTuple):
     options: str = ""  # and of the others that NumPy takes by position
 
 
-def _reshape(x: Any, shape: object) -> object:
+def _reshape(x: Shaped, shape: object) -> object:
     return x.reshape(shape)
-
-
-def _astype(x: Any, dtype: object) -> object:
-    return x.astype(dtype)
 
 
 _TWINS: dict[object, _Twin] = {
@@ -53,7 +59,7 @@ _TWINS: dict[object, _Twin] = {
     np.ones_like: _Twin(creation.ones_like, "a", "dtype order subok shape"),
     np.full_like: _Twin(creation.full_like, "a fill_value", "dtype order subok shape"),
     np.reshape: _Twin(_reshape, "a shape", "order"),
-    np.astype: _Twin(_astype, "x dtype"),
+    np.astype: _Twin(casting.astype, "x dtype"),
     **{getattr(np, name): _Twin(attrgetter(name), "a") for name in ("shape", "ndim", "size")},
 }
 _TWINS |= {np.amax: _TWINS[np.max], np.amin: _TWINS[np.min]}

@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex, TypeVar
 import numpy as np
 
 from gpufma.core.rounding import Rounding
+from gpufma.core.scalars import Number
 from gpufma.core.types import INDEX, MASK, require_format
 from gpufma.ir.pairs import Pair, PairType
 from gpufma.ir.tracing import Trace
@@ -86,7 +87,7 @@ class _Unsettled(Exception):
         self.update = update
 
 
-def _carried(trace: Trace, state: Sequence[Any], like: Sequence[object]) -> list[Value]:
+def _carried(trace: Trace, state: Sequence[Value | Number], like: Sequence[object]) -> list[Value]:
     """The leaves of a state, and then the int64 of each that is a Python int."""
     wholes = [as_int64(trace, leaf) for leaf, old in zip(state, like) if is_integer(old)]
     return [*map(trace.strong, state), *wholes]

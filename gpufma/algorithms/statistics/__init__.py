@@ -21,8 +21,8 @@ from gpufma.array.array import Array, asarray
 from gpufma.array.call import home_of
 from gpufma.array.fused import sum_type
 from gpufma.array.hints import Axes, DTypeLike, Operand, RoundingName, of_one_array
+from gpufma.array.masking import checked_mask
 from gpufma.array.operands import as_array, is_lazy, python_number
-from gpufma.array.reductions import checked_mask
 from gpufma.core import blocks
 from gpufma.core.binary import Bits
 from gpufma.core.rounding import parse_rounding
@@ -48,7 +48,7 @@ def _finished(statistic: Statistic, rows: Rows) -> list[Bits]:
     return Moments.of(statistic, rows).finished()
 
 
-def _exactly(statistic: Statistic, rows: Rows) -> list[Any]:
+def _exactly(statistic: Statistic, rows: Rows) -> list[Bits]:
     """The words of all results, as NumPy's."""
     words = [np.empty(rows.shape, element.dtype) for element in leaves(statistic.types)]
     for box in blocks.boxes(rows.shape, _EXACT_ROWS) if math.prod(rows.shape) else ():
@@ -57,15 +57,16 @@ def _exactly(statistic: Statistic, rows: Rows) -> list[Any]:
     return words
 
 
-def _cheaply(statistic: Statistic, rows: Rows) -> Any:
+def _cheaply(statistic: Statistic, rows: Rows) -> object:
     result, doubts = estimates.estimated(statistic, rows)
     places = np.flatnonzero(np.asarray(doubts))
-    if len(places):
-        result = np.asarray(result)
-        for (span,) in blocks.boxes(places.shape, _GATHERED_TERMS // rows.length):
-            key = np.unravel_index(places[span], rows.shape)
-            (result[key],) = _exactly(statistic, rows.at(key))
-    return result
+    if not len(places):
+        return result
+    patched = np.asarray(result)
+    for (span,) in blocks.boxes(places.shape, _GATHERED_TERMS // rows.length):
+        key = np.unravel_index(places[span], rows.shape)
+        (patched[key],) = _exactly(statistic, rows.at(key))
+    return patched
 
 
 def of_rows(statistic: Statistic, rows: Rows) -> object:

@@ -7,14 +7,13 @@ doubt. So is one whose sums are near the ends of the range, where the bounds bel
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from gpufma.algorithms.double_word import DoubleWord
 from gpufma.algorithms.statistics.moments import Rows, Statistic
 from gpufma.array.casting import astype
 from gpufma.array.kernel import BuiltIn
+from gpufma.array.operands import Shaped
 from gpufma.array.operations import fma, isnan, negative, sqrt, two_sum, where
 from gpufma.core.rounding import Rounding
 from gpufma.core.types import FLOAT64
@@ -78,15 +77,15 @@ def _spread(statistic: Statistic, count: Value, *negated: Value) -> tuple[Value,
 _MEAN, _SPREAD = BuiltIn(_mean, "statistic"), BuiltIn(_spread, "statistic")
 
 
-def _negated_words(rows: Rows, power: int, count: int, first: Rounding) -> list[Any]:
-    words: list[Any] = []
+def _negated_words(rows: Rows, power: int, count: int, first: Rounding) -> list[Shaped]:
+    words: list[Shaped] = []
     for k in range(count):
         word = rows.sums(power, Rounding.NEAREST_EVEN if k else first, words)
         words.append(negative(word, out=word, device=rows.device))
     return words
 
 
-def estimated(statistic: Statistic, rows: Rows) -> tuple[Any, Any]:
+def estimated(statistic: Statistic, rows: Rows) -> tuple[Shaped, Shaped]:
     """The results, and the mask of those in doubt. Rows are short, and `ddof` is an integer."""
     count = 1 + (statistic.result is FLOAT64)
     if statistic.name == "mean":

@@ -14,7 +14,8 @@ import numpy as np
 
 from gpufma.array import reducing
 from gpufma.array.axes import Places
-from gpufma.array.operations import where
+from gpufma.array.masking import or_neutral
+from gpufma.array.operands import Shaped
 from gpufma.array.reducing import Launch, Prepared, Request
 from gpufma.array.reductions import count_nonzero
 from gpufma.backends.reference.rounding import round_partial
@@ -57,7 +58,7 @@ class Statistic(NamedTuple):
         return self.pair._from_words(self.result, self.result) if self.pair else self.result
 
 
-def _float_words(words: Sequence[Value], mask: Value | None, neutral: float) -> list[Value]:
+def _float_words(words: Sequence[Value], mask: Value | None, mode: Rounding) -> list[Value]:
     """An integer of 64 bits needs two."""
     x = words[0]
     if not isinstance(x.type, Format):
@@ -65,7 +66,7 @@ def _float_words(words: Sequence[Value], mask: Value | None, neutral: float) -> 
         words = [
             part.astype(np.float64) for part in ([x - (x & 0x7FF), x & 0x7FF] if is_long else [x])
         ]
-    return [word if mask is None else where(mask, word, neutral) for word in words]
+    return [word if mask is None else or_neutral(word, mask, mode) for word in words]
 
 
 def _prepare(
@@ -79,8 +80,7 @@ def _prepare(
     addends, count = len(given) - arrays, len(given[0].types)
 
     def terms(*values: Value) -> list[Value]:
-        neutral = 0.0 if mode == Rounding.DOWN else -0.0
-        return _float_words(values[:count], values[count] if arrays > 1 else None, neutral)
+        return _float_words(values[:count], values[count] if arrays > 1 else None, mode)
 
     program = trace_function(terms, [word.type for word in words[: len(words) - addends]]).program
     products = tuple(itertools.product(range(len(program.outputs)), repeat=power))
@@ -93,7 +93,7 @@ def _prepare(
 class Rows(NamedTuple):
     """The terms, and any mask of the same shape. After the `kept` axes come those of one row."""
 
-    arrays: Sequence[Any]
+    arrays: Sequence[Shaped]
     kept: int
     device: DeviceSpec
 
@@ -110,7 +110,7 @@ class Rows(NamedTuple):
         parts = [x[key] for x in self.arrays]
         return Rows(parts, self.kept + parts[0].ndim - self.arrays[0].ndim, self.device)
 
-    def counts(self) -> Any:
+    def counts(self) -> object:
         if len(self.arrays) == 1:
             return self.length
         axes = tuple(range(self.kept, self.arrays[1].ndim))
