@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
@@ -25,8 +24,9 @@ class Partial:
     base: int
     digits: Bits
     flags: Bits
-    # Only where a caller allows it: how far the digits of each may lie from the exact sum.
-    errors: list[Fraction] | None = None
+    # Only where a caller allows it: how many of its last digit's units each may lie from the exact
+    # sum.
+    errors: list[int] | None = None
 
     @staticmethod
     def zero(count: int) -> Partial:
@@ -48,12 +48,12 @@ class Partial:
         used = np.flatnonzero(self.digits.any(axis=1)).tolist() or [0]
         return Partial(self.base + used[0], self.digits[used[0] : used[-1] + 1].copy(), self.flags)
 
-    def fractions(self) -> list[Fraction]:
-        """The value of each sum's digits."""
-        unit, totals = Fraction(2) ** (32 * self.base), [0] * len(self.flags)
+    def integers(self) -> list[int]:
+        """The value of each sum's digits, in units of `2**(32 * base)`."""
+        totals = [0] * len(self.flags)
         for row in reversed(self.digits.tolist()):
             totals = [(total << 32) + digit for total, digit in zip(totals, row)]
-        return [total * unit for total in totals]
+        return totals
 
     def widened(self, base: int, top: int) -> Bits:
         digits = np.zeros((top - base, len(self.flags)), np.int64)

@@ -57,20 +57,19 @@ def _exactly(statistic: Statistic, rows: Rows) -> list[Bits]:
     return words
 
 
-def _cheaply(statistic: Statistic, rows: Rows) -> object:
+def _cheaply(statistic: Statistic, rows: Rows) -> Bits:
     result, doubts = estimates.estimated(statistic, rows)
-    places = np.flatnonzero(np.asarray(doubts))
-    if not len(places):
-        return result
-    patched = np.asarray(result)
-    for (span,) in blocks.boxes(places.shape, _GATHERED_TERMS // rows.length):
+    places = np.flatnonzero(doubts)
+    for (span,) in (
+        blocks.boxes(places.shape, _GATHERED_TERMS // rows.length) if len(places) else ()
+    ):
         key = np.unravel_index(places[span], rows.shape)
-        (patched[key],) = _exactly(statistic, rows.at(key))
-    return patched
+        (result[key],) = _exactly(statistic, rows.at(key))
+    return result
 
 
 def of_rows(statistic: Statistic, rows: Rows) -> object:
-    """Its words are NumPy's, or Arrays."""
+    """Its words are NumPy's."""
     is_worthwhile = math.prod(rows.shape) > _FEW_ROWS and 0 < rows.length < _LONG_ROW
     has_exact_divisor = statistic.ddof.denominator == 1 and abs(statistic.ddof) <= _LONG_ROW
     if is_worthwhile and has_exact_divisor and not statistic.pair:

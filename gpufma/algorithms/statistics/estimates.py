@@ -3,6 +3,9 @@
 Each word is what the ones before leave of the exact sum, rounded. So what they all leave is at most
 2**-52 of the last one. Both ends of an interval are rounded; where they differ, the row is in
 doubt. So is one whose sums are near the ends of the range, where the bounds below do not hold.
+
+The host does this, whichever device has summed: the call waits for the doubts in any case, and most
+adapters would have to emulate these steps.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ from gpufma.array.casting import astype
 from gpufma.array.kernel import BuiltIn
 from gpufma.array.operands import Shaped
 from gpufma.array.operations import fma, isnan, negative, sqrt, two_sum, where
+from gpufma.core.binary import Bits
 from gpufma.core.rounding import Rounding
 from gpufma.core.types import FLOAT64
 from gpufma.ir.values import Value, active
@@ -77,26 +81,26 @@ def _spread(statistic: Statistic, count: Value, *negated: Value) -> tuple[Value,
 _MEAN, _SPREAD = BuiltIn(_mean, "statistic"), BuiltIn(_spread, "statistic")
 
 
-def _negated_words(rows: Rows, power: int, count: int, first: Rounding) -> list[Shaped]:
+def _negated_words(rows: Rows, power: int, count: int, first: Rounding) -> list[Bits]:
     words: list[Shaped] = []
     for k in range(count):
         word = rows.sums(power, Rounding.NEAREST_EVEN if k else first, words)
         words.append(negative(word, out=word, device=rows.device))
-    return words
+    return list(map(np.asarray, words))
 
 
-def estimated(statistic: Statistic, rows: Rows) -> tuple[Shaped, Shaped]:
+def estimated(statistic: Statistic, rows: Rows) -> tuple[Bits, Bits]:
     """The results, and the mask of those in doubt. Rows are short, and `ddof` is an integer."""
     count = 1 + (statistic.result is FLOAT64)
     if statistic.name == "mean":
         # Rounding down gives a zero another sign.
         first = Rounding.DOWN if statistic.rounding == Rounding.DOWN else Rounding.NEAREST_EVEN
         words = _negated_words(rows, 1, count + (rows.length < _OFTEN_EXACT), first)
-        return _MEAN(statistic, rows.counts(), *words, device=rows.device)
+        return _MEAN(statistic, rows.counts(), *words, device="host")
     if statistic.name == "norm":
         words = _negated_words(rows, 2, count, Rounding.UP)
     else:
         words = _negated_words(rows, 1, 2, Rounding.NEAREST_EVEN) + _negated_words(
             rows, 2, 2, Rounding.UP
         )
-    return _SPREAD(statistic, rows.counts(), *words, device=rows.device)
+    return _SPREAD(statistic, rows.counts(), *words, device="host")

@@ -23,6 +23,7 @@ from gpufma.core import scalars
 from gpufma.core.binary import Bits
 from gpufma.core.blocks import Shape
 from gpufma.core.rounding import Rounding
+from gpufma.core.scalars import round_ratio
 from gpufma.core.types import FLOAT64, Format, IntegerType
 from gpufma.ir.jobs import Sum
 from gpufma.ir.pairs import Pair
@@ -39,6 +40,10 @@ _ROOT_BITS, _PAIR_ROOT_BITS = 60, 2200
 
 # Of sums: in float64, or as a `Partial` that may state errors, or as one without.
 Form: TypeAlias = Literal["rounded", "close", "exact"]
+
+
+# A numerator and a denominator. Over 0, a positive number is infinite, and any other is NaN.
+Ratio: TypeAlias = tuple[int, int]
 
 
 class Statistic(NamedTuple):
@@ -110,11 +115,11 @@ class Rows(NamedTuple):
         parts = [x[key] for x in self.arrays]
         return Rows(parts, self.kept + parts[0].ndim - self.arrays[0].ndim, self.device)
 
-    def counts(self) -> object:
+    def counts(self) -> int | Bits:
         if len(self.arrays) == 1:
             return self.length
         axes = tuple(range(self.kept, self.arrays[1].ndim))
-        return count_nonzero(self.arrays[1], axes, device=self.device)
+        return np.asarray(count_nonzero(self.arrays[1], axes, device=self.device))
 
     def sums(
         self, power: int, mode: Rounding, addends: Sequence[object] = (), form: Form = "rounded"
@@ -126,12 +131,11 @@ class Rows(NamedTuple):
         )
 
 
-def _root(square: Fraction, bits: int) -> Fraction:
+def _root(top: int, bottom: int, bits: int) -> Ratio:
     """Rounded to odd."""
-    top, bottom = square.as_integer_ratio()
     shift = max(bits - (top.bit_length() - bottom.bit_length()) // 2, 0)
     root = math.isqrt((top << 2 * shift) // bottom)
-    return Fraction(root | (root * root * bottom != top << 2 * shift), 1 << shift)
+    return root | (root * root * bottom != top << 2 * shift), 1 << shift
 
 
 @dataclass
@@ -150,25 +154,11 @@ class Moments:
             else Partial.zero(size)
             for power in statistic.powers
         ]
-        return Moments(statistic, np.full(rows.shape, np.asarray(rows.counts())), sums)
+        return Moments(statistic, np.full(rows.shape, rows.counts()), sums)
 
     def __add__(self, other: Moments) -> Moments:
         sums = [merged(list(pair)).carried() for pair in zip(self.sums, other.sums)]
         return Moments(self.statistic, self.counts + other.counts, sums)
-
-    def _value(self, count: int, first: Fraction, last: Fraction) -> Fraction | float:
-        """From the first and the last of the sums, which are finite."""
-        name, ddof, _, pair, _ = self.statistic
-        if name == "mean":
-            return first / count if count else math.nan
-        if name != "norm":
-            spread, divisor = count * last - first * first, count * max(count - ddof, Fraction(0))
-            if not divisor:
-                return math.inf if spread > 0 else math.nan
-            last = spread / divisor
-        if last < 0:  # only the lower end of an interval is
-            return math.nan
-        return last if name == "var" else _root(last, _PAIR_ROOT_BITS if pair else _ROOT_BITS)
 
     def at_both_ends(self) -> list[Moments]:
         """Exact moments whose statistics enclose the true ones; one set if there are no errors."""
@@ -176,27 +166,61 @@ class Moments:
             return [self]
         return [replace(self, side=side) for side in (-1, 1)]
 
-    def _shifted(self, sums: Partial, power: int) -> list[Fraction]:
-        """A variance falls as the magnitude of the first sum grows."""
-        pairs = zip(sums.fractions(), sums.errors or itertools.repeat(Fraction(0)))
-        if power == 1 and len(self.sums) == 2:
-            return [max(abs(total) - self.side * error, Fraction(0)) for total, error in pairs]
-        return [total + self.side * error for total, error in pairs]
+    def _totals(self, sums: Partial, power: int, exponent: int) -> list[int]:
+        """In units of `2**(power * exponent)`. A variance falls as the first sum leaves 0."""
+        totals, side, shift = sums.integers(), self.side, 32 * sums.base - power * exponent
+        if sums.errors and power == 1 and len(self.sums) == 2:
+            totals = [
+                max(abs(total) - side * error, 0) for total, error in zip(totals, sums.errors)
+            ]
+        elif sums.errors:
+            totals = [total + side * error for total, error in zip(totals, sums.errors)]
+        return [total << shift for total in totals]
+
+    def _ratios(self) -> list[Ratio]:
+        """Of the results, for finite sums."""
+        (name, ddof, _, pair, _), powers = self.statistic, self.statistic.powers
+        exponent = min(0, *(32 * sums.base // power for sums, power in zip(self.sums, powers)))
+        totals = [self._totals(sums, power, exponent) for sums, power in zip(self.sums, powers)]
+        counts, (less, per) = self.counts.ravel().tolist(), ddof.as_integer_ratio()
+        if name == "mean":
+            return [(total, n << -exponent) for total, n in zip(totals[0], counts)]
+        if name == "norm":
+            ratios = [(total, 1 << -2 * exponent) for total in totals[0]]
+        else:
+            ratios = [
+                ((n * squares - total * total) * per, n * max(n * per - less, 0) << -2 * exponent)
+                for n, total, squares in zip(counts, *totals)
+            ]
+        if name == "var":
+            return ratios
+        # Only the lower end of an interval can be negative.
+        bits = _PAIR_ROOT_BITS if pair else _ROOT_BITS
+        return [
+            _root(top, bottom, bits) if min(top, bottom) > 0 else (top, bottom)
+            for top, bottom in ratios
+        ]
 
     def finished(self) -> list[Bits]:
         """The words of the results."""
-        (name, _, fmt, pair, mode), first = self.statistic, self.sums[0]
-        exact = list(map(self._shifted, self.sums, self.statistic.powers))
-        values = list(map(self._value, self.counts.ravel().tolist(), exact[0], exact[-1]))
-        words = [np.array([fmt.bits_of(value, mode) for value in values], fmt.bits)]
+        (name, _, fmt, pair, mode), first, ratios = self.statistic, self.sums[0], self._ratios()
+        highs = [
+            round_ratio(top, bottom, fmt, mode)[0]
+            if bottom
+            else fmt.infinity
+            if top > 0
+            else fmt.nan
+            for top, bottom in ratios
+        ]
+        words = [np.array(highs, fmt.bits)]
         # An infinity, a NaN and the sign of a zero are those of the sum.
         is_special = first.flags & (SPECIAL | LOW_SPECIAL) != 0
-        as_summed = is_special | [name == "mean" and value == 0 for value in values]
+        as_summed = is_special | [name == "mean" and bottom > 0 == top for top, bottom in ratios]
         if as_summed.any():
             summed = round_partial(first, fmt, mode) if name in ("mean", "norm") else fmt.nan
             words[0] = np.where(as_summed, summed, words[0])
         if pair:
-            rests = zip(values, words[0].tolist())
+            rests = zip((Fraction(top, bottom or 1) for top, bottom in ratios), words[0].tolist())
             words.append(np.array([scalars.residual_bits(*each, fmt) for each in rests], fmt.bits))
         floats = [word.view(fmt.dtype).reshape(self.counts.shape) for word in words]
         return leaves(pair._normalised(*floats, "host")) if pair else floats  # type: ignore[call-arg]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import lru_cache, partial
 from typing import cast
 
@@ -30,7 +32,7 @@ from gpufma.backends.llvm.runtime.groups import (
 )
 from gpufma.backends.llvm.runtime.jit import CannotCompile, Library
 from gpufma.backends.llvm.runtime.mapping import MapRun
-from gpufma.backends.llvm.runtime.reducing import Arrays, RowLayout
+from gpufma.backends.llvm.runtime.reducing import Arrays, RowLayout, layout_of
 from gpufma.backends.memory import View
 from gpufma.backends.protocol import Run
 from gpufma.backends.reference.backend import ReferenceBackend
@@ -77,7 +79,7 @@ class LlvmBackend(ReferenceBackend):
                 super().prepare(job, row, [result])(row, [result])
 
     def _reduction(self, job: Reduction, operands: Sequence[Bits], result: Bits) -> HostRun:
-        fold, layout = self.compiler.fold(job), RowLayout([*operands, result])
+        fold, layout = self.compiler.fold(job), layout_of([*operands, result])
         rows, length = layout.rows, layout.length
 
         def run(operands: Sequence[Bits], results: Sequence[Bits]) -> None:
@@ -95,7 +97,6 @@ class LlvmBackend(ReferenceBackend):
     def _contraction(self, job: Contraction) -> HostRun:
         fold = self.compiler.fold(job)
         maps: dict[object, Run] = {}
-        layouts: dict[object, RowLayout] = {}
 
         def run_map(program: Program, inputs: Sequence[Bits], outputs: Sequence[Bits]) -> None:
             key = (program, *map(memory.layout, (*inputs, *outputs)))
@@ -104,8 +105,7 @@ class LlvmBackend(ReferenceBackend):
             maps[key](inputs, outputs)
 
         def settle(tile: Arrays, chosen: Bits) -> None:
-            key = tuple(map(memory.layout, tile))
-            layout = layouts[key] = layouts.get(key) or RowLayout(tile)
+            layout = layout_of(tile)
             are_few = 4 * len(chosen) < layout.rows  # a chosen row takes longer than one among all
             fold.run(
                 layout, tile, partial(self._settle, job, layout, tile), chosen if are_few else None
@@ -190,10 +190,14 @@ class LlvmBackend(ReferenceBackend):
         ):
             return None
         few = [terms, np.empty(len(terms))]
-        sums = self.compiler.digits(_OF_FLOAT64).partial(RowLayout(few), few)
+        sums = self.compiler.digits(_OF_FLOAT64).partial(layout_of(few), few)
         if is_rough:
+            # Two more digits make the unit far smaller than any error that matters.
+            base = sums.base - 2
+            sums = Partial(base, sums.widened(base, sums.base + len(sums.digits)), sums.flags)
+            scale = 2 * bounds.shape[1] / Fraction(2) ** (32 * base)
             sums.errors = [
-                2 * bounds.shape[1] * to_fraction(bits, FLOAT64) for bits in greatest.tolist()
+                math.ceil(to_fraction(bits, FLOAT64) * scale) for bits in greatest.tolist()
             ]
         return sums
 
@@ -202,7 +206,7 @@ class LlvmBackend(ReferenceBackend):
     ) -> Partial:
         unused = np.broadcast_to(job.result.bits.type(0), operands[0].shape[:kept])
         arrays = [*cast("list[Bits]", operands), unused]
-        layout = RowLayout(arrays)
+        layout = layout_of(arrays)
         try:
             is_long = layout.rows <= BLOCK and layout.length >= 2 * BLOCK and not job.addends
             sums = self._of_few_terms(job, layout, arrays, may_err) if is_long else None

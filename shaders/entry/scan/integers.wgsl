@@ -29,7 +29,10 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         let number = {{ elements.load("numbers", element, "place") }};
         sum = select(u{{ element.width }}_add(sum, number), sum | number, column == params.flags);
 {% if not first %}
-        {{ elements.store("numbers", element, "place", "sum") | indent(4) }}
+        // Most columns of digits are all zeros, and need no store.
+        if !u{{ element.width }}_is_zero(sum ^ number) {
+            {{ elements.store("numbers", element, "place", "sum") | indent(8) }}
+        }
 {% endif %}
         place += params.inner;
     }

@@ -19,8 +19,8 @@ from gpufma.backends.llvm.runtime.reducing import (
     ROW_COST,
     CompiledDigits,
     CompiledFold,
-    RowLayout,
     each_task,
+    layout_of,
     share_of,
 )
 from gpufma.backends.reference.groups import as_offsets, by_sorting
@@ -74,7 +74,7 @@ class CompiledSegments(CompiledGroups):
         offsets, (rows, count) = as_offsets(operands[-1]), result.shape
         shape, longest = (rows, count, terms[0].shape[1]), reducing.MOST_TASK
         arrays = [*(np.broadcast_to(x[:, np.newaxis], shape) for x in terms), *addends, result]
-        layout, tasks, digits = RowLayout(arrays), self._tasks(offsets), self._helpers.digits(job)
+        layout, tasks, digits = layout_of(arrays), self._tasks(offsets), self._helpers.digits(job)
 
         def work(number: int) -> None:
             row, (begin, end) = number // len(tasks), tasks[number % len(tasks)]
@@ -103,14 +103,14 @@ class CompiledScan(CompiledGroups):
     def _settle(self, terms: Bits, result: Bits, stop: int | None = None) -> None:
         """Of runs along the last axis, up to the element `stop`."""
         arrays, digits = [terms, result], np.zeros(grid_of(self._job).digits + 1, np.int64)
-        layout, entry = RowLayout(arrays), self._exact.entry("prefixes")
+        layout, entry = layout_of(arrays), self._exact.entry("prefixes")
         for (span,) in blocks.boxes((stop or terms.size,), reducing.LEAST_TASK):
             layout.call(entry, arrays, span.start, span.stop, terms.shape[-1], digits.ctypes.data)
             reducing.carry(digits)
 
     def _across(self, terms: Bits, result: Bits) -> None:
         (outer, length, inner), arrays = terms.shape, [terms, result]
-        layout, entry, strips = RowLayout(arrays), self._library.entry("across"), -(-inner // BLOCK)
+        layout, entry, strips = layout_of(arrays), self._library.entry("across"), -(-inner // BLOCK)
         together = max(share_of(terms.size) // (length * min(inner, BLOCK)), 1)
 
         def work(first: int) -> None:
@@ -130,7 +130,7 @@ class CompiledScan(CompiledGroups):
 
         def work(k: int) -> None:
             arrays = [terms[boxes[k]], result[boxes[k]]]
-            if RowLayout(arrays).call(entry, arrays, 0, arrays[0].size, length, 0, 0) is not None:
+            if layout_of(arrays).call(entry, arrays, 0, arrays[0].size, length, 0, 0) is not None:
                 self._settle(arrays[0], arrays[1])
 
         each_task(work, range(len(boxes)), False)
@@ -140,8 +140,8 @@ class CompiledScan(CompiledGroups):
         length, arrays, entry = len(terms), [terms, result], self._library.entry("along")
         span = max(share_of(length), length // 1024) + MAX_LANES & -MAX_LANES
         before = [terms[: (length - 1) // span * span], result[0, ...]]
-        earlier = self._helpers.fold(self._form).states(RowLayout(before), before, range(1), span)
-        layout, doubtful = RowLayout(arrays), [0]
+        earlier = self._helpers.fold(self._form).states(layout_of(before), before, range(1), span)
+        layout, doubtful = layout_of(arrays), [0]
 
         def work(begin: int) -> None:
             end, parts = min(begin + span, length), begin // span
@@ -176,7 +176,7 @@ class CompiledBins(CompiledGroups):
             [weights, np.empty((), self._job.result.bits)],
             self._library.entry("scatter"),
         )
-        layout, span = RowLayout(arrays), min(-(-len(keys) // count), reducing.MOST_TASK)
+        layout, span = layout_of(arrays), min(-(-len(keys) // count), reducing.MOST_TASK)
 
         def work(begin: int) -> None:
             own = begin, min(begin + span, len(keys)), tables[begin // span % count].ctypes.data
@@ -201,7 +201,7 @@ class CompiledBins(CompiledGroups):
         # A table is worth having only if it gets more terms than it has bins.
         count = max(min(threads.cores(), len(keys) // max(2 * len(result), reducing.LEAST_TASK)), 1)
         arrays = [np.broadcast_to(weights[:1], (len(result), 1)), result]
-        layout, entry, in_doubt = RowLayout(arrays), self._library.entry("collect"), False
+        layout, entry, in_doubt = layout_of(arrays), self._library.entry("collect"), False
         for (bins,) in blocks.boxes(result.shape, TABLE_BYTES // (8 * BIN_WORDS * count)):
             tables = self._tables(weights, keys, bins, count)
             words = bins.start, tables.shape[1], tables.ctypes.data, count, tables.strides[0]

@@ -95,11 +95,14 @@ class Library:
         self._counts = {
             name: len(function.parameters) for name, function in module.functions.items()
         }
+        self._entries: dict[str, Callable[..., int]] = {}
         self.nbytes = (1 << 16) + 2 * len(code)
 
     def entry(self, name: str) -> Callable[..., int]:
         """An entry point, which takes a plan, a tuple of arrays and words. It releases the GIL."""
-        # ctypes converts an int to a pointer faster than to an integer.
-        words = [ctypes.c_void_p] * (self._counts[name] - 2)
-        signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.py_object, *words)
-        return signature(self.addresses[name])
+        if name not in self._entries:
+            # ctypes converts an int to a pointer faster than to an integer.
+            words = [ctypes.c_void_p] * (self._counts[name] - 2)
+            signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.py_object, *words)
+            self._entries[name] = signature(self.addresses[name])
+        return self._entries[name]

@@ -18,6 +18,7 @@ from gpufma.backends.llvm.runtime import threads
 from gpufma.backends.llvm.runtime.jit import Library
 from gpufma.core import blocks
 from gpufma.core.binary import Bits
+from gpufma.core.caching import SizedCache
 from gpufma.ir.jobs import Sum
 from gpufma.ir.partials import Partial, concatenated
 
@@ -69,6 +70,15 @@ class RowLayout:
         """A byte of doubt for each row of the call, and then others; None if no row is in doubt."""
         scratch = np.zeros(self._scratch_bytes, np.uint8)
         return scratch if entry(self._plan, (*arrays, scratch), *words) else None
+
+
+_layouts = SizedCache[RowLayout](1 << 20)
+
+
+def layout_of(arrays: Arrays) -> RowLayout:
+    """It is kept, since making one takes longer than a short job."""
+    key = tuple([(x.dtype, x.shape, x.strides) for x in arrays])
+    return _layouts.get(key) or _layouts.put(key, RowLayout(arrays), 1 << 10)
 
 
 def share_of(terms: int) -> int:
