@@ -6,7 +6,7 @@ import gmpy2
 import numpy as np
 import oracle
 import pytest
-from support import normal
+from support import float_mode, normal
 
 import gpufma
 from gpufma import DoubleWord
@@ -122,6 +122,24 @@ def test_axes_masks_and_formats(device, name):
     actual = FUNCTIONS[name](array, (0, -1), keepdims=True, where=mask, dtype="f8", **options)
     assert actual.device is device
     assert_same_bits(actual, expected(name, rows, FLOAT64, **options).reshape(1, 12, 1))
+
+
+def test_the_threads_mode_changes_nothing(device):
+    x = hard_rows(FLOAT64, 6)
+    keys = np.arange(x.size) % 7
+
+    def results():
+        statistics = (function(x, axis=1, device=device) for function in FUNCTIONS.values())
+        return (
+            *statistics,
+            gpufma.cumsum(x, 1, device=device),
+            gpufma.bincount(keys, x.ravel(), device=device),
+        )
+
+    usual = results()
+    with float_mode(flush=True, upward=True):
+        flushed = results()
+    assert_same_bits(flushed, usual)
 
 
 def test_double_words_in_and_out():

@@ -91,6 +91,28 @@ def test_modes_change_within_a_kernel(host, fmt, turns):
     check(host, widths, *cases.ordinary(fmt, 200).view(fmt.dtype)[:2], 3)
 
 
+def test_groups_and_statistics(host, fmt):
+    x = cases.sums(fmt, 11).view(fmt.dtype)
+    terms, keys, offsets = x.ravel(), np.arange(x.size) // 11 % 50, np.arange(0, 38) ** 2
+    check(host, gpufma.cumsum, x, 0, rounding="up")
+    check(host, gpufma.vecdot, terms, terms[::-1], segments=offsets)
+    check(host, gpufma.bincount, keys, terms)
+    check(host, gpufma.std, cases.ordinary(fmt, 1500)[0].view(fmt.dtype))
+
+
+def test_tables_and_early_exits(host):
+    @gpufma.kernel(tables="y")
+    def chase(j, y):
+        return gpufma.loop(50, lambda i, j: y[j] + y[i], j, until=lambda j: j < 3)
+
+    y = np.random.default_rng(0).integers(30, size=60, dtype="i4")
+    check(host, chase, y, y)
+    check(host, gpufma.argmax, y.astype("u8"))
+    check(host, gpufma.sum, y)
+    with pytest.raises(IndexError):
+        chase(y + 40, y, device=host)
+
+
 def test_many_live_values(host):
     """Their stack frame spans many pages, which Windows must touch in order."""
 
