@@ -126,16 +126,9 @@ def bins(job: Binned, given: Sequence[object], minlength: int, spec: DeviceSpec)
     first = partial(_of_block, spec) if job.total else partial(grouping.bincount, device=spec)
     merge = partial(_shortened, spec) if job.total else partial(_counted, minlength)
     parts = [delayed(first)(*blocks) for blocks in zip(*(x.to_delayed() for x in arrays))]
-    while (
-        len(
-            parts := [
-                delayed(merge)(*parts[k : k + _FAN_IN]) for k in range(0, len(parts), _FAN_IN)
-            ]
-        )
-        > 1
-    ):
-        pass
-    (result,) = parts
+    while len(parts) > _FAN_IN:
+        parts = [delayed(merge)(*parts[k : k + _FAN_IN]) for k in range(0, len(parts), _FAN_IN)]
+    result = delayed(merge)(*parts)
     if job.total:
         result = delayed(partial(_binned, job.total, minlength, spec))(result)
     return da.from_delayed(result, (math.nan,), meta=empty_meta(1, job.result.dtype))
