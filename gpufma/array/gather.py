@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -24,26 +24,37 @@ from gpufma.core.types import INT64, LENGTH, UINT64, find_type
 from gpufma.ir.pairs import Pair
 from gpufma.ir.tables import Table, TracedTable, checked
 from gpufma.ir.values import Value, active, current
+from gpufma.placement.device import HOST
 from gpufma.placement.selection import DeviceSpec, get_device
 
 Mode: TypeAlias = Literal["raise", "clip", "wrap"]
 _MODES = ("raise", "clip", "wrap")
 
 
-def as_integers(given: object, name: str, error: type[Exception] = TypeError) -> Shaped:
+class _Axis(NamedTuple):
+    length: int
+    stride: int
+
+
+def as_integers(
+    given: object,
+    name: str,
+    wrong_type: type[Exception] = TypeError,
+    too_wide: type[Exception] = ValueError,
+) -> Shaped:
     """An Array, a Dask array or NumPy's, of 32 or 64 bits. Here a list of ints stays what it is."""
     x: Any = given if isinstance(given, Handle) or is_lazy(given) else unrounded(given)
     if isinstance(given, list | tuple | range) and not x.size:
         return x.astype(np.int64)
     if x.dtype.kind == "O" and all(isinstance(item, int) for item in x.flat):
-        raise IndexError(f"{name} must fit 64 bits")
+        raise too_wide(f"{name} must fit 64 bits")
     if x.dtype.kind not in "iu":
         cure = (
             "select by a mask with gpufma.where"
             if x.dtype == bool
             else "write gpufma.astype(x, np.int64)"
         )
-        raise error(f"{name} must be integers, not {x.dtype}; {cure}")
+        raise wrong_type(f"{name} must be integers, not {x.dtype}; {cure}")
     return x if find_type(x.dtype) else x.astype(np.int32)
 
 
@@ -85,14 +96,12 @@ _VECTOR, _SPAN, _PIECE = (BuiltIn(f, "mode") for f in (_from_vector, _from_span,
 def _require_in_range(indices: Mapping[int, Shaped], shape: blocks.Shape) -> None:
     """Of those indices that the host holds."""
     for axis, index in indices.items():
-        if index.size and (
-            isinstance(index, np.ndarray) or getattr(index, "device", None) == get_device("host")
-        ):
-            for end in (int(np.asarray(index).min()), int(np.asarray(index).max())):
-                if not -shape[axis] <= end < shape[axis]:
-                    raise IndexError(
-                        f"index {end} is out of range for an axis of length {shape[axis]}"
-                    )
+        is_on_host = index.device is HOST if isinstance(index, Handle) else not is_lazy(index)
+        if index.size and is_on_host:
+            values, length = np.asarray(index), shape[axis]
+            for end in (int(values.min()), int(values.max())):
+                if not -length <= end < length:
+                    raise IndexError(f"index {end} is out of range for an axis of length {length}")
 
 
 def _spanned(x: Handle | Bits) -> tuple[Handle | Bits, int, blocks.Shape]:
@@ -112,15 +121,30 @@ def _read(table: Any, start: int, terms: list[object], mode: Mode, device: Devic
     if table.size > most:
         result = table[0]
         for first in range(0, table.size, most):
-            piece, out = (
-                Table(table[first : first + most]),
-                result if first and result.ndim else None,
-            )
+            piece = Table(table[first : first + most])
+            out = result if first and result.ndim else None
             result = _PIECE(mode, result, piece, start - first, *terms, out=out, device=device)
         return result
     if start == 0 and terms[1:] == [table.size, 1]:
         return _VECTOR(mode, Table(table), terms[0], device=device)
     return _SPAN(mode, Table(table), start, *terms, device=device)
+
+
+def _merged(shape: blocks.Shape, strides: blocks.Shape, axes: Sequence[int]) -> list[_Axis]:
+    """These axes, of which neighbours are joined where one stride serves both."""
+    lengths, (steps,) = blocks.merge_axes(
+        tuple(shape[k] for k in axes), [tuple(strides[k] for k in axes)]
+    )
+    return list(map(_Axis, lengths, steps))
+
+
+def _whole_axes(axes: Sequence[_Axis], after: int, beside: Handle | None) -> list[object]:
+    """The terms that read these axes from end to end. The result has `after` axes behind them."""
+    terms: list[object] = []
+    for k, (length, stride) in enumerate(axes, 1):
+        index = ramp(length, beside).reshape(length, *[1] * (len(axes) - k + after))
+        terms += index, length, stride
+    return terms
 
 
 def gathered(
@@ -133,28 +157,13 @@ def gathered(
     shape = (*(x.shape[k] for k in others[:at]), *block, *(x.shape[k] for k in others[at:]))
     if math.prod(shape) and not x.size:
         raise IndexError(f"no index is in range for an array of shape {x.shape}")
-    (outer, (outer_steps,)), (inner, (inner_steps,)) = (
-        blocks.merge_axes(tuple(x.shape[k] for k in axes), [tuple(strides[k] for k in axes)])
-        for axes in (others[:at], others[at:])
-    )
+    outer, inner = (_merged(x.shape, strides, axes) for axes in (others[:at], others[at:]))
     beside = next((y for y in (x, *indices.values()) if isinstance(y, Handle)), None)
     terms: list[object] = []
     for axis, index in indices.items():
-        terms += (
-            index[(..., *[None] * len(inner))] if inner else index,
-            x.shape[axis],
-            strides[axis],
-        )
-    for lengths, steps, after in (
-        (outer, outer_steps, len(block) + len(inner)),
-        (inner, inner_steps, 0),
-    ):
-        for k, (length, step) in enumerate(zip(lengths, steps), 1):
-            terms += (
-                ramp(length, beside).reshape(length, *[1] * (len(lengths) - k + after)),
-                length,
-                step,
-            )
+        spread = index[(..., *[None] * len(inner))] if inner else index
+        terms += spread, x.shape[axis], strides[axis]
+    terms += _whole_axes(outer, len(block) + len(inner), beside) + _whole_axes(inner, 0, beside)
     if mode == "raise" and beside is not None and beside.device.kind != "host":
         _require_in_range(indices, x.shape)
     try:
@@ -169,25 +178,21 @@ def indexed(x: Handle, key: object) -> Any:
     """`x[key]` for a key with arrays of integers, by NumPy's rules."""
     items = key if isinstance(key, tuple) else (key,)
     arrays = {
-        k: as_integers(item, "indices", IndexError)
+        k: as_integers(item, "indices", IndexError, IndexError)
         for k, item in enumerate(items)
         if not indexing.is_basic_item(item)
     }
-    view = x._view(
-        indexing.select(
-            x._data, tuple(slice(None) if k in arrays else item for k, item in enumerate(items))
-        )
-    )
-    # What each item leaves of axes in the view.
-    widths = [int(not isinstance(item, int | np.integer) and item is not ...) for item in items]
+    basic = tuple(slice(None) if k in arrays else item for k, item in enumerate(items))
+    view = x._view(indexing.select(x._data, basic))
+    integers = [k for k, item in enumerate(items) if isinstance(item, int | np.integer)]
+    # An item's width is the number of axes that it leaves in the view.
+    widths = [int(k not in integers and item is not ...) for k, item in enumerate(items)]
     widths = [view.ndim - sum(widths) if item is ... else n for n, item in zip(widths, items)]
-    places = [
-        k for k, item in enumerate(items) if k in arrays or isinstance(item, int | np.integer)
-    ]
+    # The indices' axes stay in place if arrays and integers stand together, and else go first.
+    places = sorted([*arrays, *integers])
     at = sum(widths[: places[0]]) if places[-1] - places[0] == len(places) - 1 else 0
-    return gathered(
-        view, {sum(widths[:k]): index for k, index in arrays.items()}, at, "raise", None
-    )
+    by_axis = {sum(widths[:k]): index for k, index in arrays.items()}
+    return gathered(view, by_axis, at, "raise", None)
 
 
 def _from_lazy(x: Any, index: Any, axis: int, mode: Mode) -> object:
@@ -223,7 +228,8 @@ def take(
             *(take(word, indices, axis, mode=mode, device=device) for word in (x.hi, x.lo))
         )
     array = as_array(x)
-    array, index = array.reshape(-1) if axis is None else array, as_integers(indices, "indices")
+    array = array.reshape(-1) if axis is None else array
+    index = as_integers(indices, "indices", too_wide=IndexError)
     axis = normalize_axis_index(axis or 0, array.ndim)
     if is_lazy(array):
         return _from_lazy(array, index, axis, mode)

@@ -232,6 +232,7 @@ X = np.ones(3)
         (lambda: gpufma.sum([X, X], axis=0, segments=[0, 1]), ValueError, "last axis"),
         (lambda: gpufma.bincount([1, -2, 0]), ValueError, "negative key, and one is -2"),
         (lambda: gpufma.bincount([0, 10**12]), ValueError, "1,000,000,000,000 is too large"),
+        (lambda: gpufma.bincount([2**70]), ValueError, "keys of bincount must fit 64 bits"),
         (lambda: gpufma.bincount(X), TypeError, "must be integers, not float64"),
         (lambda: gpufma.bincount([0, 1], X), ValueError, r"\(2,\) and \(3,\)"),
         (lambda: gpufma.bincount([0], minlength=-1), ValueError, "minlength"),
