@@ -15,6 +15,16 @@ from gpufma.ops.record import Operation
 Own = TypeVar("Own", bound="Operators")
 Mutable = TypeVar("Mutable", bound="InPlace")
 
+# These methods of ufuncs are NumPy's functions, but for the default axis.
+_FUNCTIONS_OF_METHODS: Mapping[tuple[np.ufunc, str], Callable[..., object]] = {
+    (np.add, "reduce"): np.sum,
+    (np.add, "accumulate"): np.cumsum,
+    (np.maximum, "reduce"): np.max,
+    (np.minimum, "reduce"): np.min,
+    (np.logical_or, "reduce"): np.any,
+    (np.logical_and, "reduce"): np.all,
+}
+
 
 def _unary(op: Operation) -> Callable[[Own], Own]:
     return lambda self: self._operate(op, (self,))
@@ -96,6 +106,12 @@ class Operators:
     __eq__ = _comparison(comparisons.EQUAL)
     __ne__ = _comparison(comparisons.NOT_EQUAL)
 
+    def __divmod__(self, other: object) -> tuple[Self, Self]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: object) -> tuple[Self, Self]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
     def __matmul__(self, other: object) -> Self:
         return self._contract("matmul", self, other)
 
@@ -117,6 +133,9 @@ class Operators:
         out: Sequence[object] = (None,),
         **options: object,
     ) -> object:
+        if function := _FUNCTIONS_OF_METHODS.get((ufunc, method)):
+            options = {"axis": 0, "out": out[0], **options}
+            return self.__array_function__(function, (), operands, options)
         name, contracts = ufunc.__name__, ufunc in (np.matmul, np.vecdot)
         if not (name in BY_UFUNC or contracts) or method != "__call__":
             raise unsupported(f"np.{name}" + f".{method}" * (method != "__call__"))

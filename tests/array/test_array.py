@@ -82,7 +82,7 @@ def test_operators(device):
     "use",
     [
         np.sin,
-        np.add.reduce,
+        np.multiply.reduce,
         np.median,
         np.sort,
         lambda x: x**3,
