@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gpufma.array import call, labels, plugins, reducing
+from gpufma.array.casting import astype
 from gpufma.array.fused import integer_total
 from gpufma.array.gather import as_integers
 from gpufma.array.handle import Handle
@@ -80,11 +81,8 @@ def cumsum(
     """
     array, mode = _plain("cumsum", for_dtype(x, dtype)), parse_rounding(rounding)
     array = array.reshape(-1) if axis is None or not array.ndim else array
-    at, shape, element = (
-        normalize_axis_index(axis or 0, array.ndim),
-        array.shape,
-        type_of(array.dtype),
-    )
+    at, shape = normalize_axis_index(axis or 0, array.ndim), array.shape
+    element = type_of(array.dtype)
     is_float = isinstance(element, Format)
     total: Reduction = (
         _float_total(element, dtype, mode) if is_float else integer_total(element, dtype)
@@ -132,10 +130,10 @@ def bincount(
     """
     labels.require_broadcast_alike(map(labels.axes_of, (indices, weights)))
     terms = [] if weights is None else [_plain("bincount", weights)]
-    keys, mode = (
-        _plain("bincount", as_integers(indices, "the keys of bincount")),
-        parse_rounding(rounding),
-    )
+    if getattr(indices, "dtype", None) == np.dtype(bool):
+        indices = astype(indices, np.int32, device=device)
+    keys = _plain("bincount", as_integers(indices, "the keys of bincount"))
+    mode = parse_rounding(rounding)
     if not 0 <= (minlength := operator.index(minlength)) <= MAX_GROUPS:
         raise ValueError(f"minlength must be from 0 to {MAX_GROUPS:,}, not {minlength:,}")
     if keys.ndim != 1 or any(x.shape != keys.shape for x in terms):

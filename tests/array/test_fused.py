@@ -96,6 +96,11 @@ def test_numpys_functions_reach_ours(device, monkeypatch):
     x = np.float32([[1, -2, 4], [8, 0.5, 0]])
     calls = [
         lambda x: np.sum(x, 1, np.float64, None, True),
+        lambda x: np.add.reduce(x) + np.maximum.reduce(x) * np.minimum.reduce(x, None),
+        lambda x: np.add.accumulate(x, 1) + np.add.accumulate(x),
+        lambda x: np.logical_or.reduce(x > 4) ^ np.logical_and.reduce(x > 0, keepdims=True),
+        lambda x: np.stack([*divmod(x.astype("i4"), -3), *divmod(7, x.astype("i4") | 1)]),
+        lambda x: np.bincount(x[0] > 0, x[1].astype("f8")) + np.bincount(x[1] > 0).astype("f8"),
         lambda x: np.dot(x, x.T),
         lambda x: np.stack([np.amax(x, 0), x.min(0), x.mean(0), np.var(x, axis=0, ddof=1)], axis=1),
         lambda x: np.concatenate([np.zeros_like(x), np.full_like(x, 2)], None),
@@ -114,7 +119,8 @@ def test_numpys_functions_reach_ours(device, monkeypatch):
         np.sort,
         np.median,
         np.exp,
-        np.add.reduce,
+        np.multiply.reduce,
+        lambda x: np.add.reduce(x, out=x[0]),
         np.where,
         lambda x: np.sum(x, initial=1),
     ):

@@ -190,8 +190,8 @@ def norm(
         count = as_array(x).ndim if axis is None else np.size(axis)
         if (ord, count) not in ((2, 1), ("fro", 2)):
             raise ValueError(
-                f"gpufma has only the Euclidean and the Frobenius norm, not ord={ord!r} over "
-                f"{count} "
-                "axes; for 1 and inf, write gpufma.sum(abs(x)) or gpufma.max(abs(x))"
+                f"gpufma has only the Euclidean and the Frobenius norm, not ord={ord!r} of a "
+                f"{'vector' if count == 1 else 'matrix'}; for a vector's 1 and inf norms, write "
+                "gpufma.sum(abs(x)) and gpufma.max(abs(x))"
             )
     return _statistic("norm", x, axis, keepdims, dtype, None, 0, rounding, device)
