@@ -108,10 +108,8 @@ def vecdot(
 
     With `segments` as in `sum`, `vecdot(data, x[indices], segments=indptr)` is a sparse product.
     """
-    given, options = (
-        [x, y] if add is None else [x, y, add],
-        (dtype, parse_rounding(rounding), operator.index(axis), keepdims),
-    )
+    given = [x, y] if add is None else [x, y, add]
+    options = (dtype, parse_rounding(rounding), operator.index(axis), keepdims)
     if segments is not None and current.trace is None:
         require_last_axis("vecdot", shape := as_array(x).shape, axis, keepdims)
         given.append(checked_offsets(segments, shape[-1]))

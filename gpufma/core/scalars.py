@@ -78,10 +78,8 @@ def round_ratio(
     dropped = max((numerator // denominator).bit_length() - fmt.precision, 0)
     unit = denominator << dropped
     significand, rest = divmod(numerator, unit)
-    nearest, away = (
-        mode == Rounding.NEAREST_EVEN,
-        mode == (Rounding.DOWN if negative else Rounding.UP),
-    )
+    nearest = mode == Rounding.NEAREST_EVEN
+    away = mode == (Rounding.DOWN if negative else Rounding.UP)
     significand += 2 * rest + (significand & 1) > unit if nearest else away and rest > 0
     magnitude = significand + (dropped << fmt.fraction_bits)
     limit = fmt.infinity if nearest or away else fmt.infinity - 1

@@ -103,10 +103,8 @@ def read(text: Iterable[str], function: Function | None, fmt: Format | None) -> 
 
 
 def check(tally: Tally, batch: Batch, device: Device, rounding: RoundingName) -> None:
-    (op, source, result), operands = (
-        batch.function,
-        batch.operands.view(batch.function.source.dtype),
-    )
+    op, source, result = batch.function
+    operands = batch.operands.view(batch.function.source.dtype)
     if op is CONVERT:
         name, actual = "astype", astype(operands[0], result.dtype, rounding=rounding, device=device)
     else:

@@ -34,10 +34,8 @@ def _verdict(
     """`first` is a first word. Where that is 0 or NaN, the result is `plain`."""
     fmt = statistic.result
     low, high = (active().convert(end, fmt, statistic.rounding) for end in ends)
-    is_plain, in_range = (
-        (first == 0) | isnan(first),
-        (abs(first) > _LEAST) & (abs(first) < _GREATEST),
-    )
+    is_plain = (first == 0) | isnan(first)
+    in_range = (abs(first) > _LEAST) & (abs(first) < _GREATEST)
     return where(is_plain, astype(plain, fmt.dtype), high), ~(is_plain | in_range & (low == high))
 
 

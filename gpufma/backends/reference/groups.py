@@ -52,10 +52,8 @@ def _segment_sums(job: Sum, rows: Sequence[Bits], offsets: Bits) -> Partial:
     sums = Partial.zero(count)
     for begin in range(offsets[0], offsets[-1], _TERMS):
         end = min(begin + _TERMS, offsets[-1])
-        terms, ends = (
-            _each_term(job, [x[begin:end] for x in rows]),
-            offsets.clip(begin, end) - begin,
-        )
+        terms = _each_term(job, [x[begin:end] for x in rows])
+        ends = offsets.clip(begin, end) - begin
         filled = np.flatnonzero(np.diff(ends))
         part = Partial(
             terms.base, np.zeros((len(terms.digits), count), np.int64), np.zeros(count, np.uint8)

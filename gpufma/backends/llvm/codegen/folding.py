@@ -153,11 +153,9 @@ class Folding:
         """`conclude(plan, arrays, first, count, states, parts, doubts)` merges `parts` blocks of
         states, and writes the rows' results and a byte of doubt for each. It gives 1 if any is set.
         """
-        code, lanes, job = (
-            Function(self._module, "fold_results", [WORD] * 7),
-            self.lanes,
-            self._job,
-        )
+        code = Function(self._module, "fold_results", [WORD] * 7)
+        lanes = self.lanes
+        job = self._job
         plan, arrays, first, count, states, parts, doubts = code.parameters
         rows = self.rows(plan, arrays)
         addends = [
@@ -197,10 +195,8 @@ def write_fold(module: Module, form: FoldForm, shared: Shared) -> None:
 
     def whole(code: Function, *parameters: Register) -> Register:
         plan, arrays, first, count, length, chosen = parameters
-        (states, doubts), step = (
-            scratch(plan, arrays),
-            chosen.equals(0).choose(count.like(BLOCK), 1),
-        )
+        states, doubts = scratch(plan, arrays)
+        step = chosen.equals(0).choose(count.like(BLOCK), 1)
 
         def block(i: Register, any_doubt: Register) -> Sequence[Register]:
             listed = chosen.equals(0).choose(plan, chosen.word(i)).load()

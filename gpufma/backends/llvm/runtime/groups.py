@@ -172,10 +172,8 @@ class CompiledBins(CompiledGroups):
         """Each thread fills its own."""
         tables = np.zeros((count, bins.stop - bins.start, BIN_WORDS), np.uint64)
         tables[..., 0] = tables[..., self._form.levels] = FLOAT64.sign
-        arrays, entry = (
-            [weights, np.empty((), self._job.result.bits)],
-            self._library.entry("scatter"),
-        )
+        arrays = [weights, np.empty((), self._job.result.bits)]
+        entry = self._library.entry("scatter")
         layout, span = layout_of(arrays), min(-(-len(keys) // count), reducing.MOST_TASK)
 
         def work(begin: int) -> None:

@@ -33,10 +33,8 @@ def _operands(job: Sum, lanes: int, int64: bool) -> tuple[list[Operand], tuple[s
 
 def segment_shaders(job: Segmented, int64: bool) -> tuple[Shader, Shader, Shader]:
     """For short segments, for the chunks of long ones, and to round those."""
-    total, (operands, common) = (
-        job.total,
-        _operands(job.total, LANES if len(job.total.terms) == 1 else 1, int64),
-    )
+    total = job.total
+    operands, common = _operands(job.total, LANES if len(job.total.terms) == 1 else 1, int64)
     names, offsets = (*common, *_OF_TILE, "tasks", "searched"), Binding("offsets", "u32")
     context = {"offsets": job.offsets, "chunk": PIECE}
     results = written("results", total.result)

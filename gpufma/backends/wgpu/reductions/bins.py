@@ -45,12 +45,10 @@ class Bins(Stages[Binned]):
             self._move = self.stage(bin_shader(self.job, "move"))
 
     def __call__(self, operands: Sequence[View], results: Sequence[View]) -> None:
-        context, total, (*weights, keys), (result,) = (
-            self.context,
-            self.job.total,
-            operands,
-            results,
-        )
+        context = self.context
+        total = self.job.total
+        *weights, keys = operands
+        (result,) = results
         require_few(keys.size)
         if 4 * (result.size + 1) > context.max_binding:
             raise MemoryError(
