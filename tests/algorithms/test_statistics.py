@@ -156,7 +156,7 @@ def test_double_words_in_and_out():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: gpufma.linalg.norm(np.eye(2), 2), ValueError, "ord=2 over 2"),
+        (lambda: gpufma.linalg.norm(np.eye(2), 2), ValueError, "ord=2 of a matrix"),
         (lambda: gpufma.mean([1, 2], where=[1, 0]), TypeError, "must be a mask"),
         (lambda: gpufma.mean([1, 2], where=[True] * 3), ValueError, "does not broadcast"),
         (lambda: gpufma.mean([1, 2], dtype=int), TypeError, "needs floats"),
