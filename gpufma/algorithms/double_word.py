@@ -34,6 +34,7 @@ from gpufma.ir.pairs import Pair, PairType
 from gpufma.ir.trees import leaves, rebuild
 from gpufma.ir.values import Value, active, current, is_weak
 from gpufma.ops.arithmetic import ADD
+from gpufma.ops.casts import float64_words
 from gpufma.ops.record import Operation
 from gpufma.ops.selection import WHERE
 from gpufma.placement.device import Device
@@ -234,9 +235,7 @@ def _converted(value: object, fmt: Format) -> Words:
         return word_arithmetic.normalised(hi, _word((value - hi).hi, fmt))
     value = active().settled(value)
     if isinstance(value, Value) and not value.weak and isinstance(value.type, IntegerType):
-        low = value & 0x7FF  # which leaves at most 53 bits
-        words = (part.astype(np.float64) for part in (value - low, low))
-        return _converted(DoubleWord._from_words(*two_sum(*words)), fmt)
+        return _converted(DoubleWord._from_words(*two_sum(*float64_words(value))), fmt)
     if isinstance(value, Value) and not value.weak and value.type.itemsize <= fmt.itemsize:
         return _word(value, fmt), _word(0, fmt)
     return word_arithmetic.normalised(_word(value, fmt), _word(value, fmt, Use.RESIDUAL))

@@ -1,11 +1,23 @@
-"""Casts to integers, written with operations on bits."""
+"""Casts from and to integers, written with operations on bits."""
 
 from __future__ import annotations
 
-from gpufma.core.types import FLOAT32, UINT32, UINT64, IntegerType, require_format, require_integer
+from typing import TypeVar
+
+from gpufma.core.types import (
+    FLOAT32,
+    FLOAT64,
+    UINT32,
+    UINT64,
+    IntegerType,
+    require_format,
+    require_integer,
+)
 from gpufma.ops.comparisons import ISNAN
 from gpufma.ops.record import Symbol, Tracer
 from gpufma.ops.selection import WHERE
+
+Own = TypeVar("Own", bound=Symbol)
 
 
 def resized(t: Tracer, x: Symbol, target: IntegerType) -> Symbol:
@@ -32,3 +44,9 @@ def truncated(t: Tracer, given: Symbol, target: IntegerType) -> Symbol:
     else:
         mirrored = t.constant(0, target)
     return t(WHERE, t(ISNAN, x), 0, t(WHERE, bits < fmt.sign, size, mirrored))
+
+
+def float64_words(x: Own) -> list[Own]:
+    """Two float64 whose exact sum is an integer."""
+    low = x & 0x7FF  # which leaves at most 53 bits
+    return [part.astype(FLOAT64.dtype) for part in (x - low, low)]

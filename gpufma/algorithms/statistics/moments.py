@@ -31,6 +31,7 @@ from gpufma.ir.partials import LOW_SPECIAL, SPECIAL, Partial, merged
 from gpufma.ir.tracing import trace_function
 from gpufma.ir.trees import leaves
 from gpufma.ir.values import Value
+from gpufma.ops.casts import float64_words
 from gpufma.placement.selection import DeviceSpec
 
 # A root of this many bits, rounded to odd, rounds as the exact one does: to a word, or to two that
@@ -68,9 +69,7 @@ def _float_words(words: Sequence[Value], mask: Value | None, mode: Rounding) -> 
     x = words[0]
     if not isinstance(x.type, Format):
         is_long = isinstance(x.type, IntegerType) and x.type.width == 64
-        words = [
-            part.astype(np.float64) for part in ([x - (x & 0x7FF), x & 0x7FF] if is_long else [x])
-        ]
+        words = float64_words(x) if is_long else [x.astype(np.float64)]
     return [word if mask is None else or_neutral(word, mask, mode) for word in words]
 
 
