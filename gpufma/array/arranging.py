@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gpufma.array import indexing, labels, storing
 from gpufma.array.array import Array, empty
-from gpufma.array.call import home_of
+from gpufma.array.call import device_for
 from gpufma.array.casting import astype
 from gpufma.array.hints import DTypeLike, Operand, ShapeLike, of_one_array
 from gpufma.array.operands import Shaped, as_array, is_lazy
@@ -23,7 +23,7 @@ from gpufma.ir.pairs import Pair, PairType
 from gpufma.ir.trees import leaves, rebuild
 from gpufma.ops import rules
 from gpufma.placement.device import HOST
-from gpufma.placement.selection import DeviceSpec, get_device
+from gpufma.placement.selection import DeviceSpec
 
 
 def _viewed(x: Operand, arrange: Callable[[Bits], Bits], device: DeviceSpec) -> object:
@@ -79,7 +79,7 @@ def _joined(arrays: Sequence[Shaped], axis: int, device: DeviceSpec) -> object:
             raise ValueError(f"shapes {first} and {shape} cannot be joined along axis {axis}")
     ends = list(itertools.accumulate((x.shape[axis] for x in arrays), initial=0))
     resident = [word for word in words if isinstance(word, Array)]
-    place = home_of(resident, [], None if device is None else get_device(device))
+    place = device_for(resident, device)
     result = empty(
         (*first[:axis], ends[-1], *first[axis + 1 :]), dtype, place if resident else HOST
     )

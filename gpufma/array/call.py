@@ -218,6 +218,11 @@ def run(traced: Traced, operands: Operands, out: object, spec: DeviceSpec) -> ob
     )
 
 
+def device_for(arrays: Sequence[Handle], spec: DeviceSpec) -> Device | None:
+    """As `home_of`, for a call with no `out`, and its `device=` as the user gave it."""
+    return home_of(arrays, [], None if spec is None else get_device(spec))
+
+
 def default_key(named: object, operands: Operands) -> object:
     """What the choice of a device depends on."""
     return named or bool(operands.arrays) or routing.setting()

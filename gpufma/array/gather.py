@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gpufma.array import indexing
-from gpufma.array.call import home_of
+from gpufma.array.call import device_for
 from gpufma.array.handle import Handle
 from gpufma.array.hints import Operand, of_two_arrays
 from gpufma.array.kernel import BuiltIn
@@ -25,7 +25,7 @@ from gpufma.ir.pairs import Pair
 from gpufma.ir.tables import Table, TracedTable, checked
 from gpufma.ir.values import Value, active, current
 from gpufma.placement.device import HOST
-from gpufma.placement.selection import DeviceSpec, get_device
+from gpufma.placement.selection import DeviceSpec
 
 Mode: TypeAlias = Literal["raise", "clip", "wrap"]
 _MODES = ("raise", "clip", "wrap")
@@ -116,7 +116,7 @@ def _spanned(x: Handle | Bits) -> tuple[Handle | Bits, int, blocks.Shape]:
 def _read(table: Any, start: int, terms: list[object], mode: Mode, device: DeviceSpec) -> Any:
     """A table that is too large for the device is read in pieces."""
     arrays = [x for x in (table, *terms) if isinstance(x, Handle)]
-    place = home_of(arrays, [], None if device is None else get_device(device))
+    place = device_for(arrays, device)
     most = (place._backend.table_bytes - 2 * ALIGNMENT) // table.itemsize if place else table.size
     if table.size > most:
         result = table[0]

@@ -26,7 +26,7 @@ from gpufma.ir.pairs import Pair, PairType, element_type
 from gpufma.ir.program import identity
 from gpufma.ir.values import current, no_reductions
 from gpufma.placement.device import HOST
-from gpufma.placement.selection import DeviceSpec, get_device
+from gpufma.placement.selection import DeviceSpec
 
 MAX_GROUPS = 1 << 28
 
@@ -52,7 +52,7 @@ def _float_total(element: Type, dtype: DTypeLike | None, mode: Rounding) -> Sum:
 def _run(job: Scan | Binned, arrays: Sequence[object], shape: Shape, spec: DeviceSpec) -> Shaped:
     """With no terms, the result is all zeros."""
     operands, element = Operands(arrays), job.result
-    device = call.home_of(operands.arrays, [], None if spec is None else get_device(spec))
+    device = call.device_for(operands.arrays, spec)
     home = device if device and operands.arrays else HOST
     views = [call.reader(x, home)(x) if isinstance(x, Handle) else x for x in operands.values]
     output = home._backend.empty(shape, element)

@@ -18,7 +18,7 @@ from gpufma.algorithms.statistics.moments import Moments, Rows, Statistic
 from gpufma.array import labels, plugins
 from gpufma.array.arranging import permute_dims
 from gpufma.array.array import Array, asarray
-from gpufma.array.call import home_of
+from gpufma.array.call import device_for
 from gpufma.array.fused import sum_type
 from gpufma.array.hints import Axes, DTypeLike, Operand, RoundingName, of_one_array
 from gpufma.array.masking import checked_mask
@@ -30,7 +30,7 @@ from gpufma.core.types import FLOAT64, Format
 from gpufma.ir.pairs import PairType, element_type
 from gpufma.ir.trees import leaves, rebuild
 from gpufma.ir.values import current, no_reductions
-from gpufma.placement.selection import DeviceSpec, get_device
+from gpufma.placement.selection import DeviceSpec
 
 # Finishing a row exactly takes as long as adding up thousands of terms.
 _FEW_ROWS, _LONG_ROW = 8, 1 << 14
@@ -108,9 +108,7 @@ def _statistic(
     else:
         result = of_rows(statistic, rows)
         if resident := [word for word in words if isinstance(word, Array)]:
-            result = asarray(
-                result, device=home_of(resident, [], None if device is None else get_device(device))
-            )
+            result = asarray(result, device=device_for(resident, device))
     if keepdims:
         result = result.reshape([n if k in kept else 1 for k, n in enumerate(x.shape)])
     return result[()] if isinstance(leaves(result)[0], np.ndarray) else result
