@@ -56,6 +56,11 @@ def declared(value: object, element: Type) -> da.Array | Bits:
     return value.view(element.dtype if value.dtype.isnative else element.dtype.newbyteorder())
 
 
+def lazy_words(operands: Operands) -> list[da.Array]:
+    """Of operands that are all arrays."""
+    return [da.asarray(declared(x, t)) for x, t in zip(operands.values, operands.kinds)]  # type: ignore[arg-type]
+
+
 def empty_meta(ndim: int, dtype: npt.DTypeLike) -> Bits:
     return np.empty((0,) * ndim, dtype)
 

@@ -16,7 +16,7 @@ from gpufma.array.casting import astype
 from gpufma.array.operands import Operands
 from gpufma.core.binary import Bits
 from gpufma.core.types import FLOAT64
-from gpufma.interop.dask.blockwise import declared, empty_meta
+from gpufma.interop.dask.blockwise import declared, empty_meta, lazy_words
 from gpufma.ir.jobs import Binned, Scan, Sum
 from gpufma.placement.selection import DeviceSpec
 
@@ -120,8 +120,7 @@ def _of_block(spec: DeviceSpec, weights: Bits, keys: Bits) -> _Terms:
 
 def bins(job: Binned, given: Sequence[object], minlength: int, spec: DeviceSpec) -> da.Array:
     """The result's length is unknown until it is computed."""
-    operands = Operands(given)
-    arrays = [da.asarray(declared(x, t)) for x, t in zip(operands.values, operands.kinds)]  # type: ignore[arg-type]
+    arrays = lazy_words(Operands(given))
     _, arrays = da.core.unify_chunks(*(item for x in arrays for item in (x, "i")))
     first = partial(_of_block, spec) if job.total else partial(grouping.bincount, device=spec)
     merge = partial(_shortened, spec) if job.total else partial(_counted, minlength)

@@ -17,7 +17,7 @@ from gpufma.array import reducing, reductions
 from gpufma.array.fused import Options
 from gpufma.array.operands import Operands
 from gpufma.core.binary import Bits
-from gpufma.interop.dask.blockwise import apart, declared, empty_meta
+from gpufma.interop.dask.blockwise import apart, empty_meta, lazy_words
 from gpufma.ir.trees import leaves, rebuild
 from gpufma.placement.selection import DeviceSpec
 
@@ -47,8 +47,7 @@ def _added(moments: object, **_: object) -> Moments:
 
 
 def statistic(statistic: Statistic, rows: Rows) -> object:
-    operands, kept = Operands(rows.arrays), rows.kept
-    words = [da.asarray(declared(x, t)) for x, t in zip(operands.values, operands.kinds)]  # type: ignore[arg-type]
+    words, kept = lazy_words(Operands(rows.arrays)), rows.kept
     # The tasks get the blocks, and only the form of the rows.
     form = rows._replace(arrays=rebuild(rows.arrays, iter(range(len(words)))))
     axes = tuple(range(words[0].ndim))
