@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gpufma.backends.llvm.codegen import softfloat, statements
 from gpufma.backends.llvm.codegen.emitter import Function, Kind, Module, Register
 from gpufma.backends.llvm.codegen.folding import IN_DOUBT
-from gpufma.backends.llvm.codegen.rows import BLOCK, Rows, applied, factors
+from gpufma.backends.llvm.codegen.rows import BLOCK, Rows, factors, one_term
 from gpufma.backends.llvm.codegen.walks import Shared, entry_point
 from gpufma.core.rounding import Rounding
 from gpufma.core.types import Format
@@ -192,7 +192,7 @@ def write_prefixes(module: Module, job: Sum, shared: Shared) -> None:
     digits, one at a time, and rounds those results that are in doubt. Every element is a row of the
     plan. The digits start again from 0 with each run.
     """
-    grid, (element,), width = grid_of(job), job.operands, job.result.width
+    grid, width = grid_of(job), job.result.width
 
     def write(code: Function, *parameters: Register) -> None:
         plan, arrays, begin, end, length, digits = parameters
@@ -205,9 +205,7 @@ def write_prefixes(module: Module, job: Sum, shared: Shared) -> None:
             def one(i: Register) -> None:
                 with code.when(((start + i) % length).equals(0)):
                     code.loop(0, grid.digits + 1, lambda k: digits.word(k).store(k.like(0)))
-                (term,) = applied(
-                    code, job, [statements.load(terms + i * element.itemsize, element, 1)], 1
-                )
+                (term,) = one_term(code, job, terms, i)
                 met = _deposit(digits, grid, [(term, job.factors[0])], term.equals(term), False)
                 flags.store(flags.load() | met.lane(0))
                 place = results + i * job.result.itemsize

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpufma.backends.llvm.codegen import statements
-from gpufma.backends.llvm.codegen.emitter import Function, Kind, Module, Register, Term
+from gpufma.backends.llvm.codegen.emitter import Function, Kind, Module, Register
 from gpufma.backends.llvm.codegen.folding import STATE_BYTES, FoldForm, Folding
 from gpufma.backends.llvm.codegen.folds import State
-from gpufma.backends.llvm.codegen.rows import BLOCK, applied
+from gpufma.backends.llvm.codegen.rows import BLOCK, applied, one_term
 from gpufma.backends.llvm.codegen.walks import Shared, entry_point
 from gpufma.core.types import FLOAT64
 
@@ -86,11 +86,6 @@ def write_segments(module: Module, form: FoldForm, shared: Shared) -> None:
     entry_point(module, "segments", 6, write)
 
 
-def _one_term(code: Function, form: FoldForm, address: Register, i: Term) -> list[Register]:
-    (element,) = form.job.operands
-    return applied(code, form.job, [statements.load(address + i * element.itemsize, element, 1)], 1)
-
-
 def write_scan(module: Module, form: FoldForm, shared: Shared) -> None:
     """Every element is a row of the plan. Both functions give 1 if they left a result in doubt.
 
@@ -115,7 +110,7 @@ def write_scan(module: Module, form: FoldForm, shared: Shared) -> None:
             address = rows.fetch(0, False, 0, start, size, 1)
 
             def term(i: Register, *state: Register) -> State:
-                after = fold.added(state, _one_term(code, form, address, i), None)
+                after = fold.added(state, one_term(code, form.job, address, i), None)
                 folding.put(states, i, after)
                 return after
 
@@ -179,7 +174,7 @@ def write_bins(module: Module, form: FoldForm, shared: Shared) -> None:
                 own = (keys + (start + i) * key_bytes).load(Kind(32)).resized(64) - first
                 with code.when(own.below(count)):
                     place = table.word(own * BIN_WORDS)
-                    after = fold.added(state_at(place), _one_term(code, form, address, i), None)
+                    after = fold.added(state_at(place), one_term(code, form.job, address, i), None)
                     for k, part in enumerate(after):
                         place.word(k).store(part)
 

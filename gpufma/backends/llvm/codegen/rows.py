@@ -91,6 +91,12 @@ def factors(
     return applied(code, job, inputs, lanes)
 
 
+def one_term(code: Function, job: Reduction, address: Register, i: Term) -> list[Register]:
+    """As `factors` for element `i` of the only operand, which is too little to prefetch for."""
+    (element,) = job.operands
+    return applied(code, job, [statements.load(address + i * element.itemsize, element, 1)], 1)
+
+
 def applied(
     code: Function, job: Reduction, inputs: Sequence[Register], lanes: int
 ) -> list[Register]:
