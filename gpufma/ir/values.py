@@ -119,8 +119,8 @@ class Value(Operators):
         ) and self.builder is active().builder:
             raise TypeError(
                 "this integer is known only at run time, so it cannot index a list or an array, "
-                "nor "
-                "be a Python number; pass the array as an argument that kernel(tables=...) names"
+                "nor be a Python number; pass the array as an argument that kernel(tables=...) "
+                "names"
             )
 
     def __index__(self) -> NoReturn:
