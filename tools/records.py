@@ -43,7 +43,7 @@ def _declaration(op):
 
 def _row(op):
     parameters = ", ".join([*op.parameters, *["rounding="] * op.rounded])
-    summary = " ".join(op.doc.split("\n\n")[0].split())
+    summary = " ".join(op.doc.split("\n\n")[0].split()).replace("|", r"\|")
     return f"| `{op.name}({parameters})` | {summary} |\n"
 
 
