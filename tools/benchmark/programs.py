@@ -138,6 +138,8 @@ def programs(table, device):
         for each in (5, 100):
             data, _, indptr, _ = map(resident, _sparse(each, count, name))
             cases[f"sum of segments of {each}"] = (partial(gpufma.sum, segments=indptr), data)
+            products = partial(gpufma.vecdot, segments=indptr)
+            cases[f"vecdot of segments of {each}"] = (products, data, data[::-1].copy())
         for groups in (200, 100_000):
             keys = resident(np.random.default_rng(0).integers(groups, size=count, dtype=np.int32))
             cases[f"bincount, {groups:,} groups"] = (gpufma.bincount, keys, x)
